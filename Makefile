@@ -3,7 +3,7 @@ ENV ?= .env
 BIN := $(ENV)/bin
 EXAMPLES := eight-schools rat-tumours pumps diabetes
 STUDIES := normal_normal beta_binomial poisson ridge
-PACKAGE_FILES = $(shell find app analytic models comparison report studies -type f -not -path '*/__pycache__/*' | sort)
+PACKAGE_FILES = $(shell find app analytic models tables comparison output report studies -type f -not -path '*/__pycache__/*' | sort)
 
 .PHONY: run test lint bench install clean
 

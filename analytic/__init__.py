@@ -33,4 +33,4 @@ def __getattr__(name: str) -> ModuleType:
     # Some closed forms need parts of SciPy that a fit does not.
     if name not in _CLOSED_FORMS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.{name}")
+    return import_module(f"{__name__}.closed_forms.{name}")

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from shrinklab.analytic.arrays import Tally
 from shrinklab.analytic.base import Array, Index, NotApplicable
 from shrinklab.analytic.counts import CountFamily, Section, Shapes
 from shrinklab.analytic.family import Nodes, require, require_counts, require_prior
 from shrinklab.analytic.kernels import Beta, Kernel
 from shrinklab.analytic.mixture import Units
-from shrinklab.analytic.special import (
+from shrinklab.analytic.numerics.arrays import Tally
+from shrinklab.analytic.numerics.special import (
     deviance,
     factorial_remainder,
     gamma_remainder,

@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.arrays import blockwise, row_dot, rows_of, weighted_median
 from shrinklab.analytic.base import Array, Index, InputError, Mask
 from shrinklab.analytic.family import Components, Hyper, Nodes, UnitFamily, as_tables, require_counts
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.mixture import Units
-from shrinklab.analytic.solve import Criterion, find_root, maximise
+from shrinklab.analytic.numerics.arrays import blockwise, row_dot, rows_of, weighted_median
+from shrinklab.analytic.numerics.solve import Criterion, find_root, maximise
 
 type Shapes = tuple[float, float]
 FLAT: Shapes = (0.0, 0.0)

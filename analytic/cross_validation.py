@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.numerics.solve import Criterion
 from shrinklab.analytic.ridge import Ridge
-from shrinklab.analytic.solve import Criterion
 
 # From (tables, shrunk, kept): the log of the error, and its derivative in the log penalty.
 type _Error = Callable[[Index, Array, Array], tuple[Array, Array]]

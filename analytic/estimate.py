@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.arrays import blocks
 from shrinklab.analytic.base import Array, Index, Mask, NotApplicable
 from shrinklab.analytic.family import Family, Hyper, Nodes, UnitFamily
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.mixture import Mixture, tail_of
+from shrinklab.analytic.numerics.arrays import blocks
 
 
 class Answer(Protocol):

@@ -9,13 +9,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from shrinklab.analytic.arrays import ranks_within
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.counts import CountFamily, Section, Shapes, mean_shapes
 from shrinklab.analytic.family import Family, Hyper, Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.quadrature import FIRST_STEP, STRETCH, TOLERANCE, Axis, LogFunction, Rule, integrate
-from shrinklab.analytic.solve import Criterion, local_maxima
+from shrinklab.analytic.numerics.arrays import ranks_within
+from shrinklab.analytic.numerics.quadrature import (
+    FIRST_STEP,
+    STRETCH,
+    TOLERANCE,
+    Axis,
+    LogFunction,
+    Rule,
+    integrate,
+)
+from shrinklab.analytic.numerics.solve import Criterion, local_maxima
 
 # A second mode this far below the first, in log density, cannot move a result.
 _MODE_DROP = 22.0

@@ -13,7 +13,7 @@ from shrinklab.analytic.base import Array, Index, InputError, Mask, NotApplicabl
 from shrinklab.analytic.hyperprior import DEFAULT, Hyperprior
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.mixture import Mixture, Units
-from shrinklab.analytic.solve import Criterion
+from shrinklab.analytic.numerics.solve import Criterion
 
 type Hyper = dict[str, Array]
 type Components = Callable[[Units], Kernel]

@@ -8,11 +8,11 @@ that distance.
 
 import numpy as np
 
-from shrinklab.analytic.arrays import blocks, weighted_median
 from shrinklab.analytic.base import Array
 from shrinklab.analytic.family import UnitFamily
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.mixture import Mixture, Units
+from shrinklab.analytic.numerics.arrays import blocks, weighted_median
 
 N_COMPONENTS = 48
 _OVERLAP = 0.5  # a component's sd over its cell's width

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.special import LOG_2PI, beta_cdf, beta_quantile, deviance, gamma_remainder
+from shrinklab.analytic.numerics.special import LOG_2PI, beta_cdf, beta_quantile, deviance, gamma_remainder
 
 _LINE_END = 700.0
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from shrinklab.analytic.arrays import blocks
 from shrinklab.analytic.base import Array, Index, InputError, Mask
 from shrinklab.analytic.kernels import Kernel
-from shrinklab.analytic.solve import find_root
+from shrinklab.analytic.numerics.arrays import blocks
+from shrinklab.analytic.numerics.solve import find_root
 
 type Units = Index | slice
 type Parts = Callable[[Units], tuple[Array, Kernel]]

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.arrays import weighted_median
 from shrinklab.analytic.base import Array, Index, InputError, Mask, NotApplicable
 from shrinklab.analytic.family import (
     Components,
@@ -22,9 +21,10 @@ from shrinklab.analytic.family import (
 from shrinklab.analytic.hyperprior import DEFAULT, Hyperprior
 from shrinklab.analytic.kernels import Bell, Kernel
 from shrinklab.analytic.mixture import Mixture, Units
+from shrinklab.analytic.numerics.arrays import weighted_median
+from shrinklab.analytic.numerics.solve import Criterion, maximise
+from shrinklab.analytic.numerics.special import LOG_2PI
 from shrinklab.analytic.regression import Regression
-from shrinklab.analytic.solve import Criterion, maximise
-from shrinklab.analytic.special import LOG_2PI
 
 
 class Normal(UnitFamily):

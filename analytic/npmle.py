@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinklab.analytic.arrays import blocks
 from shrinklab.analytic.base import Array, Index, NotApplicable
 from shrinklab.analytic.estimate import Estimate, Shape
 from shrinklab.analytic.family import Family, UnitFamily
 from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.numerics.arrays import blocks
+from shrinklab.analytic.numerics.solve import find_root
 from shrinklab.analytic.settings import Settings
-from shrinklab.analytic.solve import find_root
 
 MOST_CELLS = 200_000_000
 MOST_GRID_POINTS = 12_000

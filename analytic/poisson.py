@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from shrinklab.analytic.arrays import Tally, blockwise, row_dot, rows_of
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.counts import CountFamily, Section, Shapes, mean_shapes
 from shrinklab.analytic.exact import log_evidence
@@ -16,7 +15,8 @@ from shrinklab.analytic.family import Hyper, Nodes, require, require_prior
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.kernels import Gamma, Kernel
 from shrinklab.analytic.mixture import Units
-from shrinklab.analytic.special import (
+from shrinklab.analytic.numerics.arrays import Tally, blockwise, row_dot, rows_of
+from shrinklab.analytic.numerics.special import (
     deviance,
     factorial_remainder,
     gamma_remainder,

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinklab.analytic.arrays import blockwise, rows_of
 from shrinklab.analytic.base import Array, Index, NotApplicable
+from shrinklab.analytic.numerics.arrays import blockwise, rows_of
 
 type MeanPrior = tuple[float, float] | None
 

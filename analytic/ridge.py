@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.arrays import blockwise, rows_of
 from shrinklab.analytic.base import Array, Index, InputError, Mask, NotApplicable
 from shrinklab.analytic.family import Components, Family, Hyper, Nodes, require_prior
 from shrinklab.analytic.hyperprior import DEFAULT, Hyperprior
 from shrinklab.analytic.kernels import Bell, Gamma, Kernel
 from shrinklab.analytic.mixture import Mixture, Units
-from shrinklab.analytic.solve import Criterion, maximise
-from shrinklab.analytic.special import LOG_2PI
+from shrinklab.analytic.numerics.arrays import blockwise, rows_of
+from shrinklab.analytic.numerics.solve import Criterion, maximise
+from shrinklab.analytic.numerics.special import LOG_2PI
 from shrinklab.analytic.spectrum import EPSILON, Spectrum
 
 

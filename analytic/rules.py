@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from shrinklab.analytic import proportion, robbins, stein
 from shrinklab.analytic.base import Array, NotApplicable
 from shrinklab.analytic.binomial import Binomial
+from shrinklab.analytic.closed_forms import proportion, robbins, stein
 from shrinklab.analytic.counts import CountFamily
 from shrinklab.analytic.estimate import Estimate, Values
 from shrinklab.analytic.family import Family, Nodes, UnitFamily
 from shrinklab.analytic.kernels import Bell
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.numerics.solve import find_root
 from shrinklab.analytic.poisson import Poisson
 from shrinklab.analytic.ridge import Ridge
 from shrinklab.analytic.settings import Settings
-from shrinklab.analytic.solve import find_root
 
 
 def raw(data: Family, settings: Settings) -> Estimate:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from shrinklab.groups import GroupResults
     from shrinklab.models.settings import Sampler
     from shrinklab.result import Result
-    from shrinklab.studies.design_coverage import coverage
+    from shrinklab.studies.own_design.design_coverage import coverage
 
 __all__ = [
     "ChecksFailed",
@@ -38,7 +38,7 @@ _HOMES = {
     "NotApplicable": "analytic.base",
     "Result": "result",
     "Sampler": "models.settings",
-    "coverage": "studies.design_coverage",
+    "coverage": "studies.own_design.design_coverage",
 }
 
 

@@ -11,10 +11,10 @@ from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.comparison.examples import find_example
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.request import Progress, Request, no_progress
-from shrinklab.comparison.table import Source, Table, TableOptions, load_groups, load_table
 from shrinklab.groups import MOST_GROUP_FOLDERS, GroupResults
 from shrinklab.models.settings import MODELS, Sampler, SamplingSettings
 from shrinklab.result import Result
+from shrinklab.tables.table import Source, Table, TableOptions, load_groups, load_table
 
 if TYPE_CHECKING:
     import pymc as pm

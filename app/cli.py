@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from shrinklab.comparison.examples import EXAMPLES
-from shrinklab.comparison.options import TableOptions, flag
 from shrinklab.studies.commands import app as study_app
+from shrinklab.tables.options import TableOptions, flag
 
 BAD_INPUT, FAILED_CHECK, INTERRUPTED = 2, 3, 130
 _OUTPUT_FILES = ("estimates.csv", "methods.csv", "summary.json", "report.html")
@@ -93,8 +93,8 @@ def _with_options(*, comparison: bool) -> Callable[[Command], Command]:
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     from shrinklab.analytic.base import InputError
-    from shrinklab.comparison.limits import within_memory
-    from shrinklab.comparison.words import printable
+    from shrinklab.tables.limits import within_memory
+    from shrinklab.tables.words import printable
 
     try:
         with within_memory("finish. Use fewer --methods"):
@@ -138,8 +138,8 @@ def compare(
     """Compare plug-in shrinkage with full Bayes on a table, and write a report."""
     with _plain_errors():
         from shrinklab import api, terminal
-        from shrinklab.comparison.folder import check_folder
         from shrinklab.models.settings import Sampler
+        from shrinklab.output.folder import check_folder
 
         out = options.pop("out") or _default_out(file)
         options["sampler"] = Sampler(model=options.pop("model"), draws=options.pop("draws"))
@@ -203,7 +203,7 @@ def coverage(
     """Would the plug-in's intervals cover, with this table's sample sizes? Outcomes are optional."""
     with _plain_errors():
         from shrinklab import terminal
-        from shrinklab.studies.design_coverage import coverage as simulate
+        from shrinklab.studies.own_design.design_coverage import coverage as simulate
 
         out = out or _default_out(file, "-coverage")
         with terminal.progress() as progress:

@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from shrinklab.analytic.base import InputError
-from shrinklab.comparison import output
 from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress, no_progress
-from shrinklab.comparison.spreadsheet import write_csv
-from shrinklab.comparison.table import Table
+from shrinklab.output import contents
+from shrinklab.output.safe_csv import write_csv
 from shrinklab.result import Result, Writers, publish, write_text
+from shrinklab.tables.table import Table
 
 MOST_GROUP_FOLDERS = 50
 NOT_FITTED = "not fitted"
@@ -112,7 +112,7 @@ class GroupResults:
     def summary(self) -> dict[str, Any]:
         groups = {name: result.summary for name, result in self.results.items()}
         return {
-            "format_version": output.FORMAT_VERSION,
+            "format_version": contents.FORMAT_VERSION,
             "by": self.by,
             "groups": groups,
             "refused": self.refused,
@@ -129,7 +129,7 @@ class GroupResults:
             "verdicts.csv": lambda path: write_csv(self.verdicts, path),
             "estimates.csv": lambda path: write_csv(self.estimates, path),
             "methods.csv": lambda path: write_csv(self._stacked(lambda result: result.methods), path),
-            "summary.json": lambda path: output.write_json(self.summary, path),
+            "summary.json": lambda path: contents.write_json(self.summary, path),
             "report.html": lambda path: write_text(self.html(), path),
         }
         for name, folder in self.folders.items():

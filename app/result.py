@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from shrinklab.comparison import output
-from shrinklab.comparison.answer import PlainAnswer, plain_answer
 from shrinklab.comparison.comparison import Comparison
-from shrinklab.comparison.folder import write_folder
-from shrinklab.comparison.limits import within_memory
 from shrinklab.comparison.request import Progress, no_progress
-from shrinklab.comparison.spreadsheet import write_csv
-from shrinklab.comparison.words import printable
+from shrinklab.comparison.wording.answer import PlainAnswer, plain_answer
+from shrinklab.output import contents
+from shrinklab.output.folder import write_folder
+from shrinklab.output.safe_csv import write_csv
+from shrinklab.tables.limits import within_memory
+from shrinklab.tables.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,17 +31,17 @@ class Result(Comparison):
     @property
     def estimates(self) -> pd.DataFrame:
         """The table to hand on, as in estimates.csv."""
-        return output.estimates(self)
+        return contents.estimates(self)
 
     @property
     def methods(self) -> pd.DataFrame:
         """Every method's estimates, long, as in methods.csv."""
-        return pd.concat(output.method_tables(self), ignore_index=True)
+        return pd.concat(contents.method_tables(self), ignore_index=True)
 
     @property
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""
-        return output.summary(self)
+        return contents.summary(self)
 
     def figure(self, name: str = "intervals") -> "Figure":
         """One of the report's figures; `figure_names` lists them."""
@@ -65,8 +65,8 @@ class Result(Comparison):
         """How to write each output file."""
         writers: Writers = {
             "estimates.csv": lambda path: write_csv(self.estimates, path),
-            "methods.csv": lambda path: output.write_methods(self, path),
-            "summary.json": lambda path: output.write_json(self.summary, path),
+            "methods.csv": lambda path: contents.write_methods(self, path),
+            "summary.json": lambda path: contents.write_json(self.summary, path),
             "report.html": lambda path: write_text(self.html(), path),
         }
         if (posterior := self.posterior) is not None:

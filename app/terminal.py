@@ -12,9 +12,9 @@ from rich.text import Text
 
 from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress
-from shrinklab.comparison.words import counted, number, percent, printable, ranged
 from shrinklab.groups import POOLED_COLUMNS, GroupResults
 from shrinklab.result import Result
+from shrinklab.tables.words import counted, number, percent, printable, ranged
 
 _MOST_UNITS = 10
 _MOST_GROUPS = 40

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from harness import Timed, isolated, ratio_heading, ratio_row, timed
+
 from tables import Size, arrays, case_name, table
 
 # What pm.sample does by default with nutpie on two cores.

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from harness import Timed, in_r, isolated, ratio_heading, ratio_row, timed
+
 from tables import Size, arrays, case_name, table
 
 # The peers search a grid for `loo`, where we solve for the optimum.

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import Timed, duration, heading, isolated, megabytes, row
+
 from tables import Size, case_name, table
 
 UNIT_FAMILIES = ("normal", "binomial", "poisson")
@@ -72,8 +73,8 @@ def command_line() -> None:
 
 def _steps(family: str, size: Size) -> Timed:
     import shrinklab
-    from shrinklab.comparison.table import load_table
     from shrinklab.models.methods import METHODS
+    from shrinklab.tables.table import load_table
 
     frame, times = table(family, size), {}
 

@@ -7,18 +7,18 @@ import pandas as pd
 
 from shrinklab.analytic.base import Mask, NotApplicable
 from shrinklab.analytic.family import UnitFamily
-from shrinklab.analytic.shape_check import ShapeCheck, check_shape
-from shrinklab.comparison.cautions import cautions
+from shrinklab.analytic.questions.shape_check import ShapeCheck, check_shape
 from shrinklab.comparison.decisions import Decisions, decide
 from shrinklab.comparison.fit import FIT_ADVICE, Fit
-from shrinklab.comparison.flags import remarks
 from shrinklab.comparison.judgement import NOT_JUDGED, Judgement, changes_sides, judge
-from shrinklab.comparison.limits import within_memory
 from shrinklab.comparison.plan import essential, plan
 from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.comparison.sensitivity import sensitivity
-from shrinklab.comparison.table import Table
+from shrinklab.comparison.wording.cautions import cautions
+from shrinklab.comparison.wording.remarks import remarks
 from shrinklab.models.methods import METHODS
+from shrinklab.tables.limits import within_memory
+from shrinklab.tables.table import Table
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from shrinklab.analytic import ranking
 from shrinklab.analytic.base import Array, Index, InputError, NotApplicable
 from shrinklab.analytic.estimate import Answer, Estimate
 from shrinklab.analytic.family import UnitFamily
 from shrinklab.analytic.methods import find_method, run
 from shrinklab.analytic.mixture import Mixture, tail_of
 from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.questions import ranking
 from shrinklab.analytic.ridge import ExactFit, Ridge
-from shrinklab.comparison.cells import Labels
-from shrinklab.comparison.flags import remarks
-from shrinklab.comparison.limits import within_memory
-from shrinklab.comparison.table import Source, Table
-from shrinklab.comparison.words import printable
+from shrinklab.comparison.wording.remarks import remarks
 from shrinklab.models.checks import Diagnostics
 from shrinklab.models.methods import METHODS, Sampled
 from shrinklab.models.settings import SamplingSettings
+from shrinklab.tables.cells import Labels
+from shrinklab.tables.limits import within_memory
+from shrinklab.tables.table import Source, Table
+from shrinklab.tables.words import printable
 
 if TYPE_CHECKING:
     import xarray as xr

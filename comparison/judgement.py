@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index, Mask
-from shrinklab.analytic.divergence import LEVEL, Divergence, divergence
 from shrinklab.analytic.family import Family
 from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.questions.divergence import LEVEL, Divergence, divergence
 from shrinklab.comparison.fit import Fit
 
 AGREES, DIVERGES, NOT_JUDGED = "agrees", "diverges", "not judged"

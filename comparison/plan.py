@@ -6,8 +6,8 @@ from shrinklab.analytic.base import InputError
 from shrinklab.analytic.family import Family, UnitFamily
 from shrinklab.analytic.methods import find_method
 from shrinklab.analytic.npmle import collapsed_rows, search_grid
-from shrinklab.comparison.options import listed
 from shrinklab.models.methods import METHODS, SAMPLED
+from shrinklab.tables.options import listed
 
 _BOOTSTRAP_UNITS = 10_000
 _FLEXIBLE_ROWS = 2_000

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from shrinklab.analytic.divergence import LEVEL, divergence
 from shrinklab.analytic.hyperprior import ALTERNATIVES, DEFAULT, Hyperprior
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.questions.divergence import LEVEL, divergence
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import AGREES, DIVERGES, kind_weights
 

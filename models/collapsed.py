@@ -14,16 +14,16 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from shrinklab.analytic import exact
-from shrinklab.analytic.arrays import Tally
 from shrinklab.analytic.base import Array, InputError
 from shrinklab.analytic.binomial import Binomial
 from shrinklab.analytic.counts import CountFamily, mean_shapes
 from shrinklab.analytic.family import Family
 from shrinklab.analytic.hyperprior import Hyperprior, spread_log_density
 from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.numerics.arrays import Tally
+from shrinklab.analytic.numerics.special import STIRLING_FROM
 from shrinklab.analytic.poisson import Poisson
 from shrinklab.analytic.ridge import Ridge
-from shrinklab.analytic.special import STIRLING_FROM
 from shrinklab.models.sampling import compiled_with
 
 type Inputs = dict[str, Array]

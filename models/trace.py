@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from shrinklab.analytic.arrays import evenly_by
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.family import Nodes, UnitFamily
+from shrinklab.analytic.numerics.arrays import evenly_by
+from shrinklab.analytic.numerics.special import LOG_2PI
 from shrinklab.analytic.ridge import Ridge
-from shrinklab.analytic.special import LOG_2PI
 from shrinklab.models.methods import Sampled
 
 MOST_UNITS = 100

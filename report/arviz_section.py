@@ -10,14 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shrinklab.analytic.arrays import evenly_by
 from shrinklab.analytic.base import Array
-from shrinklab.comparison.words import counted, enough_digits, number
+from shrinklab.analytic.numerics.arrays import evenly_by
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, GREY, VERMILION
 from shrinklab.report.tables import Table, whole
 from shrinklab.report.view import MOST_LISTED, View
+from shrinklab.tables.words import counted, enough_digits, number
 
 if TYPE_CHECKING:
     import xarray as xr

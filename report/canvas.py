@@ -13,8 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import Array
-from shrinklab.comparison.words import printable
 from shrinklab.report.page import figure_bytes
+from shrinklab.tables.words import printable
 
 WIDTH = 8.4
 _INCHES_PER_COLUMN = 0.083

@@ -8,16 +8,16 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import InputError
-from shrinklab.analytic.shape_check import ALARM_LEVEL
-from shrinklab.comparison.answer import plain_answer
-from shrinklab.comparison.cautions import PRIOR_SHAPES
+from shrinklab.analytic.questions.shape_check import ALARM_LEVEL
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.examples import EXAMPLES
-from shrinklab.comparison.words import counted, printable
+from shrinklab.comparison.wording.answer import plain_answer
+from shrinklab.comparison.wording.cautions import PRIOR_SHAPES
 from shrinklab.report import arviz_section, population_figures, ridge_figures, tables, unit_figures
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import image, render, style
 from shrinklab.report.view import View
+from shrinklab.tables.words import counted, printable
 
 _MOST_NOTEBOOK_UNITS = 10
 

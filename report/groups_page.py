@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib import ticker
 
-from shrinklab.analytic.divergence import LEAST_HELD, MOST_SHIFT
+from shrinklab.analytic.questions.divergence import LEAST_HELD, MOST_SHIFT
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.judgement import AGREES, DIVERGES
-from shrinklab.comparison.words import counted, number, percent, printable, ranged
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.comparison_page import show
 from shrinklab.report.page import BLACK, GREEN, VERMILION, render, style
 from shrinklab.report.tables import Table, in_sds
+from shrinklab.tables.words import counted, number, percent, printable, ranged
 
 MOST_ROWS = 200
 _MOST_NAMED = 40

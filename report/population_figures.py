@@ -11,12 +11,12 @@ from shrinklab.analytic.base import Array
 from shrinklab.analytic.family import UnitFamily
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.normal import Normal
-from shrinklab.comparison.words import number
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, colour
 from shrinklab.report.unit_figures import spread_meaning
 from shrinklab.report.view import FULL_BAYES, View
+from shrinklab.tables.words import number
 
 _SCORES = np.linspace(-3, 3, 25)
 _MOST_NPMLE_UNITS, _MOST_NPMLE_POINTS = 2_000, 600

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index
-from shrinklab.comparison.answer import reference_name
-from shrinklab.comparison.cells import quoted
 from shrinklab.comparison.judgement import AGREES, DIVERGES, NOT_JUDGED
-from shrinklab.comparison.words import enough_digits, number, percent, ranged
+from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.models.checks import LEAST_ESS, MOST_DISAGREEMENT, MOST_RHAT
 from shrinklab.models.methods import METHODS
 from shrinklab.report.canvas import short
 from shrinklab.report.view import MOST_LISTED, View
+from shrinklab.tables.cells import quoted
+from shrinklab.tables.words import enough_digits, number, percent, ranged
 
 FAILED = "FAILED"
 _MOST_POPULATION_ROWS = 40

@@ -6,15 +6,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL, MOST_SHIFT
 from shrinklab.analytic.mixture import tail_of
-from shrinklab.comparison.answer import reference_name
+from shrinklab.analytic.questions.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL, MOST_SHIFT
 from shrinklab.comparison.fit import NEW_UNIT, POOLED, Fit
-from shrinklab.comparison.words import percent, ranged
+from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLACK, BLUE, GREEN, GREY, colour
 from shrinklab.report.view import MOST_LISTED, View
+from shrinklab.tables.words import percent, ranged
 
 _MOST_FOREST_ROWS = 40
 _MOST_LINES = 100

@@ -5,18 +5,18 @@ from functools import cached_property
 import numpy as np
 from matplotlib.axis import Axis
 
-from shrinklab.analytic.arrays import evenly_by
 from shrinklab.analytic.base import Array, Index, Mask
-from shrinklab.analytic.divergence import LEAST_HELD, LEVEL, MOST_SHIFT, Divergence, divergence
 from shrinklab.analytic.family import UnitFamily
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.numerics.arrays import evenly_by
+from shrinklab.analytic.questions.divergence import LEAST_HELD, LEVEL, MOST_SHIFT, Divergence, divergence
 from shrinklab.analytic.ridge import Ridge
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import kind_weights
-from shrinklab.comparison.words import counted
 from shrinklab.report.canvas import use_log_scale
+from shrinklab.tables.words import counted
 
 MOST_LISTED = 20
 FULL_BAYES = "full Bayes"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from shrinklab.studies.runner import run_study
+    from shrinklab.studies.running.runner import run_study
 
 __all__ = ["STUDIES", "run_study"]
 
@@ -25,7 +25,7 @@ STUDIES = {
 
 def __getattr__(name: str) -> object:
     if name == "run_study":
-        from shrinklab.studies.runner import run_study
+        from shrinklab.studies.running.runner import run_study
 
         return run_study
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shrinklab.analytic import bias_variance as forms
-from shrinklab.analytic import ridge_forms, stein
 from shrinklab.analytic.base import Array
+from shrinklab.analytic.closed_forms import bias_variance as forms
+from shrinklab.analytic.closed_forms import ridge_forms, stein
 from shrinklab.report import page
 from shrinklab.studies import theory
 from shrinklab.studies.commands import main

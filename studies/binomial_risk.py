@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shrinklab.analytic import proportion
 from shrinklab.analytic.base import Array
+from shrinklab.analytic.closed_forms import proportion
 from shrinklab.report import page
 from shrinklab.studies import theory
 from shrinklab.studies.commands import main

@@ -18,9 +18,10 @@ from shrinklab.analytic.ridge import Ridge
 from shrinklab.models.methods import Sampled, fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page
-from shrinklab.studies import model_trials, theory, uniformity
+from shrinklab.studies import theory
 from shrinklab.studies.commands import main
 from shrinklab.studies.measures import exact_row, mean_row
+from shrinklab.studies.sampler_tools import model_trials, uniformity
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
 
 type Trial = tuple[Array, Array, int]  # the true `QUANTITIES`, their draws, and divergent transitions

@@ -50,12 +50,12 @@ def run(
     from concurrent.futures import BrokenExecutor
 
     from shrinklab.analytic.base import InputError
-    from shrinklab.studies import pages, runner, source
+    from shrinklab.studies.running import loading, pages, runner
 
     status = 0
     try:
         wanted = [each for name in names for each in (STUDIES if name == "all" else [name])]
-        for name in dict.fromkeys(map(source.locate, wanted)):
+        for name in dict.fromkeys(map(loading.locate, wanted)):
             try:
                 if redraw:
                     runner.redraw_study(name, out=out)
@@ -63,7 +63,7 @@ def run(
                     runner.run_study(
                         name, size=size.value, out=out, workers=workers, scheduler=scheduler, seed=seed
                     )
-                typer.echo(out / source.load(name)[0].name / pages.PAGE)
+                typer.echo(out / loading.load(name)[0].name / pages.PAGE)
             except runner.StudyFailed as error:
                 status = _report(str(error), 1)
     except InputError as error:

@@ -7,12 +7,14 @@ import pandas as pd
 import typer
 from matplotlib.figure import Figure
 
-from shrinklab.analytic.divergence import LEVEL
+from shrinklab.analytic.questions.divergence import LEVEL
 from shrinklab.report import page
-from shrinklab.studies import heat_maps, pages, summaries, theory
-from shrinklab.studies.scoring import FULL_BAYES, ORACLE
+from shrinklab.studies import theory
+from shrinklab.studies.divergence import heat_maps, summaries
+from shrinklab.studies.divergence.scoring import FULL_BAYES, ORACLE
+from shrinklab.studies.divergence.sweeps import OTHER_SHAPES, RULE, support
+from shrinklab.studies.running import pages
 from shrinklab.studies.study import select
-from shrinklab.studies.sweeps import OTHER_SHAPES, RULE, support
 
 type Results = Mapping[str, pd.DataFrame]
 

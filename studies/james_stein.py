@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import special
 
-from shrinklab.analytic import stein
+from shrinklab.analytic.closed_forms import stein
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.normal import Normal
 from shrinklab.report import page

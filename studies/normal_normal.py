@@ -5,11 +5,11 @@ from scipy import special
 
 from shrinklab.analytic.normal import Normal
 from shrinklab.studies.commands import main
-from shrinklab.studies.divergence_study import divergence_study
+from shrinklab.studies.divergence.divergence_study import divergence_study
+from shrinklab.studies.divergence.scenarios import Units
+from shrinklab.studies.divergence.sweeps import Sweep, Theory, precisions
 from shrinklab.studies.james_stein import plug_in_bayes_risk
-from shrinklab.studies.scenarios import Units
 from shrinklab.studies.study import Cell, grid
-from shrinklab.studies.sweeps import Sweep, Theory, precisions
 
 
 def scenario(cell: Cell, rng: np.random.Generator) -> Units:

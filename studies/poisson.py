@@ -4,10 +4,10 @@ import numpy as np
 
 from shrinklab.analytic.poisson import Poisson
 from shrinklab.studies.commands import main
-from shrinklab.studies.divergence_study import divergence_study
-from shrinklab.studies.scenarios import Units
+from shrinklab.studies.divergence.divergence_study import divergence_study
+from shrinklab.studies.divergence.scenarios import Units
+from shrinklab.studies.divergence.sweeps import count_sweep, precisions
 from shrinklab.studies.study import Cell
-from shrinklab.studies.sweeps import count_sweep, precisions
 
 
 def scenario(cell: Cell, rng: np.random.Generator) -> Units:

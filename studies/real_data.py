@@ -9,13 +9,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import NotApplicable
-from shrinklab.analytic.divergence import LEAST_HELD, MOST_SHIFT, divergence
 from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.family import Family
 from shrinklab.analytic.methods import FAMILIES
+from shrinklab.analytic.questions.divergence import LEAST_HELD, MOST_SHIFT, divergence
 from shrinklab.analytic.ridge import Ridge
 from shrinklab.comparison.examples import EXAMPLES
-from shrinklab.comparison.table import load_table
 from shrinklab.models.methods import METHODS, SAMPLED, fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page
@@ -23,6 +22,7 @@ from shrinklab.studies import theory
 from shrinklab.studies.commands import main
 from shrinklab.studies.measures import mean_row, ratio_row
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
+from shrinklab.tables.table import load_table
 
 SPLITS = (("longley", 12), ("diabetes", 20), ("diabetes", 350))  # rows to fit on
 AGREES, SHIFT, HELD, RELATIVE = "agrees", "largest shift", "lowest held", "squared error over exact"

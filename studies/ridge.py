@@ -3,11 +3,11 @@
 import numpy as np
 
 from shrinklab.studies.commands import main
-from shrinklab.studies.divergence_study import divergence_study
-from shrinklab.studies.populations import CONJUGATE
-from shrinklab.studies.scenarios import Coefficients, standardised
+from shrinklab.studies.divergence.divergence_study import divergence_study
+from shrinklab.studies.divergence.populations import CONJUGATE
+from shrinklab.studies.divergence.scenarios import Coefficients, standardised
+from shrinklab.studies.divergence.sweeps import Sweep
 from shrinklab.studies.study import Cell, grid
-from shrinklab.studies.sweeps import Sweep
 
 SPARE_ROWS = 5
 

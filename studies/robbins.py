@@ -15,8 +15,8 @@ from shrinklab.models.settings import Sampler
 from shrinklab.report import page
 from shrinklab.studies import theory
 from shrinklab.studies.commands import main
+from shrinklab.studies.divergence.populations import CONJUGATE, Population
 from shrinklab.studies.measures import mean_row, ratio_row
-from shrinklab.studies.populations import CONJUGATE, Population
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
 
 MEAN, VARIANCE = 5.0, 10.0

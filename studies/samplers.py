@@ -15,10 +15,11 @@ from shrinklab.analytic.hyperprior import DEFAULT
 from shrinklab.analytic.methods import fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page
-from shrinklab.studies import model_trials, theory
+from shrinklab.studies import theory
 from shrinklab.studies.commands import main
 from shrinklab.studies.measures import mean_row, ratio_row
-from shrinklab.studies.model_trials import FORMS
+from shrinklab.studies.sampler_tools import model_trials
+from shrinklab.studies.sampler_tools.model_trials import FORMS
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
 
 SAMPLER = Sampler(chains=2, draws=500, tune=400, cores=1, retry=False)

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from shrinklab.analytic import Binomial, Normal, NotApplicable, Poisson
-from shrinklab.analytic.shape_check import ALARM_LEVEL, check_shape
+from shrinklab.analytic.questions.shape_check import ALARM_LEVEL, check_shape
 
 FAMILIES = ("normal", "binomial", "poisson")
 

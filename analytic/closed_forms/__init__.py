@@ -1,0 +1,1 @@
+"""Textbook shrinkage formulas and their exact risks."""

@@ -1,0 +1,1 @@
+"""What is asked of a finished fit: its verdict, its ranks, its fit to the data."""

@@ -1,0 +1,1 @@
+"""The result files, and writing them safely."""

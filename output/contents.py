@@ -1,0 +1,111 @@
+"""The tables and the summary that a comparison hands on."""
+
+import json
+from collections.abc import Hashable, Iterator
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinklab.comparison.comparison import Comparison
+from shrinklab.comparison.wording.answer import plain_answer
+from shrinklab.output.safe_csv import write_csv
+
+FORMAT_VERSION = 1
+FAILED_MARK = " (FAILED CHECKS)"
+_SUMMARY = ["mean", "sd", "lower", "upper"]
+
+
+def estimates(result: Comparison) -> pd.DataFrame:
+    """One row per unit: the user's columns, the raw value, full Bayes, the plug-in and the decisions."""
+    source, kind = result.source, result.source.data.distinct()[1]
+    raw = result.fits["raw"].distinct.mean[kind] if "raw" in result.fits else np.full(len(kind), np.nan)
+    ours: dict[Hashable, Any] = {"raw": raw}
+    if source.log_scale:
+        ours["raw_ratio"] = source.shown(raw)
+    ours |= result.exact.table.drop(columns="unit").items()
+    ours["shrinkage"] = result.exact.estimate.shrinkage
+    ours |= result.plug_in.table.drop(columns="unit").add_prefix("plugin_").items()
+    if result.plug_in.method in result.judgements:
+        gaps = result.judgements[result.plug_in.method].units
+        ours |= {"shift": gaps.shift[kind], "held": gaps.held[kind], "width_ratio": gaps.width_ratio[kind]}
+    ours |= result.decisions.table.items()
+
+    labels = result.exact.table["unit"]
+    theirs: dict[Hashable, Any] = {"unit": labels}
+    for name, column in source.columns.items():
+        if name == "unit" and column.astype(str).equals(labels):
+            continue
+        while name in ours or name in theirs:
+            name = f"input_{name}"
+        theirs[str(name)] = column
+    return pd.DataFrame(theirs | ours, copy=False)
+
+
+def method_tables(result: Comparison) -> Iterator[pd.DataFrame]:
+    """Each method's rows of methods.csv in turn. A method that failed its checks is marked in its name."""
+    for name, fit in result.fits.items():
+        frame = fit.summarise()[["unit", *_SUMMARY]]
+        frame.insert(1, "method", name if fit.converged else name + FAILED_MARK)
+        yield frame
+
+
+def write_methods(result: Comparison, path: Path) -> None:
+    tables = method_tables(result)
+    write_csv(next(tables), path, tables)
+
+
+def summary(result: Comparison) -> dict[str, Any]:
+    source, request, check = result.source, result.request, result.shape_check
+    sampled = {name: fit.diagnostics for name, fit in result.fits.items() if fit.diagnostics is not None}
+    libraries = ["shrinklab", "numpy", "scipy", "pandas", *(["pymc", "nutpie", "arviz"] if sampled else [])]
+    return {
+        "format_version": FORMAT_VERSION,
+        "family": source.family,
+        "source": source.source,
+        "units": int(source.data.frequency.sum()),
+        "measure": source.measure,
+        "log_scale": source.log_scale,
+        "plug_in": result.plug_in.method,
+        "verdict": result.verdict,
+        "verdicts": result.verdicts,
+        "answer": asdict(plain_answer(result)),
+        "cautions": result.cautions,
+        "notes": [*result.notes, *result.decisions.notes],
+        "left_out": result.left_out,
+        "failed": result.failed,
+        "divergence": {name: judgement.figures() for name, judgement in result.judgements.items()},
+        "fits": {
+            name: {"hyper": fit.hyper, "at_boundary": fit.at_boundary, "loglik": fit.loglik} | fit.details
+            for name, fit in result.fits.items()
+            if fit.converged
+        },
+        "population": {
+            name: rows.droplevel(0).to_dict("index")
+            for name, rows in result.population.groupby(level=0, sort=False)
+        },
+        "sensitivity": result.sensitivity.to_dict("records"),
+        "shape_check": {"not_run": check}
+        if isinstance(check, str)
+        else asdict(check) | {"fires": check.fires},
+        "diagnostics": {
+            name: asdict(each) | {"passed": each.passed, "problems": each.problems}
+            for name, each in sampled.items()
+        },
+        "hyperprior": str(request.settings.hyperprior),
+        "level": request.level,
+        "threshold": request.threshold,
+        "versus": request.versus,
+        "seed": request.settings.seed,
+        "versions": {name: version(name) for name in libraries},
+    }
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    """Strict JSON, which has no infinity or NaN: they become "inf", "-inf" and null."""
+    spelt = {"Infinity": "inf", "-Infinity": "-inf", "NaN": None}
+    plain = json.loads(json.dumps(content, default=lambda value: value.item()), parse_constant=spelt.get)
+    path.write_text(json.dumps(plain, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,148 @@
+"""A design together with a true prior: all that is needed to simulate tables and to know the best answer."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from shrinklab.analytic.base import Array, InputError
+from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.family import Family, Hyper, UnitFamily
+from shrinklab.analytic.methods import fit
+from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.ridge import Ridge
+from shrinklab.studies.divergence.populations import CONJUGATE, Population, variance_at
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Simulated tables, their (tables, units) true values, and the posterior under the true prior."""
+
+    data: Family
+    truth: Array
+    oracle: Mixture
+
+
+@dataclass(frozen=True)
+class Scenario[Design: Family](ABC):
+    """`design` is one table, whose outcomes are ignored. `shrinkage` sets the true prior's variance: the
+    family's own prior with that variance would pull a typical unit so far towards `mean`."""
+
+    design: Design
+    shrinkage: float
+    shape: str = CONJUGATE
+    mean: float = 0.0
+
+    @property
+    def typical_precision(self) -> float:
+        return float(np.exp(-2 * self.design.log_reference[0]))
+
+    @property
+    @abstractmethod
+    def variance(self) -> float:
+        """Of the true values."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of outcomes or true values in a table, whichever is larger."""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> Batch: ...
+
+    @abstractmethod
+    def exact_errors(self) -> dict[str, float]:
+        """Mean squared errors that are known in closed form, by method."""
+
+
+class Units(Scenario[UnitFamily]):
+    """Units observed one by one. Every row of the design is one unit that carries information."""
+
+    @property
+    def variance(self) -> float:
+        return variance_at(self.design, self.shrinkage, self.mean, self.typical_precision)
+
+    @property
+    def size(self) -> int:
+        return self.design.n_units
+
+    def draw(self, count: int, rng: np.random.Generator) -> Batch:
+        population = Population.of(self.shape, self.mean, self.variance, self.design.support[0])
+        truth = population.draw(self.design, (count, self.size), rng)
+        data = self.design.simulate(truth, rng)
+        return Batch(data, truth, population.oracle(data))
+
+    def exact_errors(self) -> dict[str, float]:
+        precision = self.design.precision[0]
+        noise = self.design.unit_variance(np.array(self.mean))
+        noise = noise - self.variance * (self.design.name == "binomial")
+        errors = {"raw": float(np.mean(noise / precision))}
+        if self.shape == CONJUGATE:
+            errors["oracle"] = float(np.mean(self.variance * noise / (noise + self.variance * precision)))
+        return errors
+
+
+@dataclass(frozen=True)
+class Coefficients(Scenario[Ridge]):
+    """Coefficients of standardised predictors, with noise of sd 1.
+
+    The oracle of a shape other than the normal is known only if the predictors are orthogonal.
+    """
+
+    def __post_init__(self) -> None:
+        if self.shape != CONJUGATE and not np.allclose(self.design.spectrum.squares, self.design.n_rows):
+            raise InputError(f"the oracle of a prior with {self.shape} needs orthogonal predictors")
+
+    @property
+    def variance(self) -> float:
+        return (1 - self.shrinkage) / (self.shrinkage * self.typical_precision)
+
+    @property
+    def size(self) -> int:
+        return max(self.design.n_rows, self.design.n_units)
+
+    @cached_property
+    def _prior(self) -> dict[str, float]:
+        return {"penalty": 1 / self.variance if self.variance else np.inf, "sigma": 1.0}
+
+    def draw(self, count: int, rng: np.random.Generator) -> Batch:
+        population = Population.of(self.shape, 0.0, self.variance)
+        truth = population.draw(Normal([0.0], 1.0), (count, self.design.n_units), rng)
+        data = self.design.simulate(truth, rng)
+        if self.shape == CONJUGATE:
+            return Batch(data, truth, fit(data, "fixed", prior=self._prior).posterior)
+        return Batch(data, truth, population.oracle(Normal(fit(data, "raw").mean, data.n_rows**-0.5)))
+
+    def exact_errors(self) -> dict[str, float]:
+        squares, units = self.design.spectrum.squares[0], self.design.n_units
+        seen = squares[squares > 0]
+        errors = {"raw": float(np.mean(1 / seen))}
+        if self.shape == CONJUGATE:
+            left = np.sum(1 / (1 + self.variance * seen)) + units - len(seen)
+            errors["oracle"] = float(self.variance * left / units)
+        return errors
+
+
+def standardised(predictors: Array) -> Ridge:
+    """A design for `Coefficients`."""
+    centred = predictors - predictors.mean(axis=0)
+    return Ridge(centred / centred.std(axis=0), np.zeros(len(predictors)))
+
+
+def shrinkage_under(data: Family, hyper: Hyper) -> Array:
+    """How far a typical unit is pulled by each of the (tables, values) priors in `hyper`."""
+    tables = np.arange(data.n_tables)
+    # Each family's spread is a power of the odds of shrinkage, so two points fix it.
+    half, further = (data.spread_at(tables, np.full(len(tables), u)) for u in (0.0, 1.0))
+    (name,) = half
+    with np.errstate(divide="ignore"):
+        return special.expit(np.log(hyper[name].T / half[name]) / np.log(further[name] / half[name])).T
+
+
+def estimated_shrinkage(plug_in: Estimate) -> Array:
+    """Per table."""
+    assert plug_in.nodes is not None
+    return shrinkage_under(plug_in.data, plug_in.nodes.hyper)[:, 0]

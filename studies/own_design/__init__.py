@@ -1,0 +1,1 @@
+"""Coverage by simulation, for a user's own design."""

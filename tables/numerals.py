@@ -1,0 +1,170 @@
+"""Numbers as people write them: decimal commas, thousands separators, percent and currency signs."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shrinklab.analytic.base import Array, InputError, Mask
+from shrinklab.tables.cells import Column, Sheet, Text, matches, quoted, to_numpy
+
+MISSING = r"|na|n/a|n\.a\.|nan|<na>|null|none|nr|[.?\-–—]|#(n/a|div/0!|value!|ref!|num!|name\?|null!)"
+_MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+_OTHER = {".": ",", ",": "."}
+_SIGN = "[%$€£¥₹]"
+_SURELY_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))(e[+-]?\d+)?")
+
+
+def _pattern(mark: str) -> str:
+    """A number with this decimal mark. Digits are grouped in threes, or the Indian way."""
+    gap = f"[{_OTHER[mark]} '’]"
+    whole = rf"\d+|[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?(,\d\d)+{gap}\d{{3}}"
+    return rf"[+-]?((({whole})([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column's numbers: NaN where a cell is missing, or `unreadable`."""
+
+    values: Array
+    unreadable: Mask
+
+
+@dataclass(frozen=True)
+class _Readings:
+    """Which of a column's cells are numbers under each decimal mark."""
+
+    text: Text
+    divisor: int
+    valid: dict[str, Mask]
+    missing: Mask
+
+    @property
+    def mark(self) -> str | None:
+        """The mark that most of the telling cells use, if any cell tells."""
+        point, comma = ((self.valid[mark] & ~self.valid[_OTHER[mark]]).sum() for mark in ".,")
+        return None if point == comma == 0 else "." if point >= comma else ","
+
+
+class NumberReader:
+    """Reads one sheet's columns, settling the decimal mark by the column, then by the rest of the sheet."""
+
+    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
+        if decimal is not None and decimal.lower() not in _MARKS:
+            raise InputError(f"--decimal must be point or comma, not {quoted(decimal)}.")
+        self.sheet = sheet
+        self.given = None if decimal is None else _MARKS[decimal.lower()]
+        self.notes: list[str] = []
+        self._parsed: dict[Column, Parsed] = {}
+
+    def numbers(self, column: Column, *, whole: bool = False) -> Array:
+        """The column's numbers, NaN where missing. `whole` says that it should hold counts."""
+        parsed = self.parse(column, whole=whole)
+        self.sheet.refuse(parsed.unreadable, column, "is not a number.")
+        return parsed.values
+
+    def parse(self, column: Column, *, whole: bool = False) -> Parsed:
+        if column not in self._parsed:
+            values = np.asarray(column.stored, dtype=float) if column.typed is None else self._plain(column)
+            self._parsed[column] = (
+                self._spelled(column, whole)
+                if values is None
+                else Parsed(values, np.zeros(len(values), bool))
+            )
+        return self._parsed[column]
+
+    def _plain(self, column: Column) -> Array | None:
+        """The quick way, for text that is plainly numbers as a program writes them."""
+        typed: Text = column.typed
+        if column.stored is None and self.given != ",":
+            with suppress(pa.ArrowInvalid):
+                values = to_numpy(typed.cast(pa.float64()))
+                if any(_SURELY_POINT.fullmatch(cell or "") for cell in typed[:4].to_pylist()):
+                    return values
+                if not pc.any(pc.match_substring(typed, ".")).as_py():
+                    return values
+                if any(_SURELY_POINT.fullmatch(cell or "") for cell in typed[:200].to_pylist()):
+                    return values
+        return None
+
+    def _spelled(self, column: Column, whole: bool) -> Parsed:
+        readings = _readings(column)
+        mark = self.given or readings.mark or self._settle(column, readings, whole)
+        valid = readings.valid[mark]
+        digits = pc.if_else(valid, readings.text, None)
+        for gap in _OTHER[mark] + " '’":
+            digits = pc.replace_substring(digits, gap, "")
+        values = to_numpy(pc.replace_substring(digits, mark, ".").cast(pa.float64())) / readings.divisor
+        if readings.divisor != 1:
+            self.notes.append(f"The percentages in {quoted(column.name)} were read as fractions: 5% is 0.05.")
+        if column.stored is not None:
+            values = np.where(np.isnan(column.stored), values, column.stored)
+        return Parsed(values, ~valid & ~readings.missing)
+
+    def _settle(self, column: Column, readings: _Readings, whole: bool) -> str:
+        """The mark of a column whose only marked cells are like 1.340 or 1,340."""
+        numeric = readings.valid["."]
+        points, commas = (numeric & to_numpy(pc.match_substring(readings.text, mark)) for mark in ".,")
+        if not (points.any() or commas.any()):
+            return "."
+        if len(self._marks_elsewhere) == 1:
+            return next(iter(self._marks_elsewhere))
+        separator = self.sheet.separator
+        doubtful = separator == ";" or bool(self._marks_elsewhere) or (points.any() and commas.any())
+        if commas.any():
+            doubtful |= separator != "," and not whole
+        else:
+            # A program writes 950.000 beside 1.340, or 950 beside 1.34; 950 beside 1.340 suggests thousands.
+            bare = (numeric & ~points).any()
+            padded = (points & matches(readings.text, ".*0")).any()
+            doubtful |= whole or (bare and (padded or separator != ","))
+        if doubtful:
+            self.sheet.refuse(
+                points | commas,
+                column,
+                "is ambiguous: its mark may separate decimals or thousands. "
+                "Name the decimal mark with --decimal point or --decimal comma.",
+            )
+        if commas.any():
+            self.notes.append(
+                f"Commas in {quoted(column.name)} were read as thousands separators (--decimal)."
+            )
+        return "."
+
+    @cached_property
+    def _marks_elsewhere(self) -> set[str]:
+        typed = (
+            each for each in self.sheet.columns if each.typed is not None and each is not self.sheet.label
+        )
+        sample = np.arange(min(len(self.sheet.rows), 10_000))
+        return {mark for column in typed if (mark := _readings(column.take(sample)).mark)}
+
+
+def _readings(column: Column) -> _Readings:
+    text = column.text
+    if column.stored is not None:
+        text = pc.if_else(np.isnan(column.stored), text, "")
+    missing = matches(text, MISSING)
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        # Only full-width cells are normalised: in others, 10² would turn into 102.
+        text = pc.if_else(matches(text, "[\uff01-\uff5e]+"), pc.utf8_normalize(text, "NFKC"), text)
+        text = pc.replace_substring_regex(text, "[−–]", "-")
+        text = pc.replace_substring_regex(text, "[\xa0\u2009\u202f]", " ")
+        text = pc.replace_substring(text, "∞", "inf")
+    divisor, start = 1, int(np.argmin(missing))
+    if found := re.search(_SIGN, "".join(text[start : start + 20].to_pylist())):
+        sign = found[0]
+        signed = matches(text, rf"-?[{sign}].*|.*[{sign}]")
+        text = pc.if_else(
+            signed, pc.replace_substring_regex(text, f" ?[{sign}] ?", "", max_replacements=1), text
+        )
+        if sign == "%":
+            # 5% beside 0.05 or 5 has no sure meaning, so the rarer spelling is made unreadable.
+            stored = 0 if column.stored is None else (~np.isnan(column.stored)).sum()
+            percent = 2 * signed.sum() > (~missing).sum() + stored
+            text, divisor = pc.if_else(signed == percent, text, ""), 100 if percent else 1
+    return _Readings(text, divisor, {mark: matches(text, _pattern(mark)) for mark in ".,"}, missing)
