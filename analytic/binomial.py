@@ -27,6 +27,8 @@ class Binomial(CountFamily):
     """Successes in trials, as (..., units). 0 of 0 carries no information."""
 
     name = "binomial"
+    columns = ("successes", "trials")
+    measure = "proportion"
     spread_name = size_name = "concentration"
     support = (0.0, 1.0)
 

@@ -47,6 +47,10 @@ class Family(ABC):
     """Tables of one family. Arrays are held as (tables, units), whatever leading axes they came with."""
 
     name: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]]  # the arrays that the constructor needs, by their keywords
+    measure: ClassVar[str]  # what a unit's value is called
+    rows_are_units: ClassVar[bool] = True  # in a regression the units are the predictors' coefficients
+    takes_covariates: ClassVar[bool] = False
     spread_name: ClassVar[str]  # the hyperparameter that sets how much is shrunk
     plug_in: ClassVar[str] = "ml"  # the plug-in that users would choose
 

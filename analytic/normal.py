@@ -34,6 +34,9 @@ class Normal(UnitFamily):
     """
 
     name = "normal"
+    columns = ("estimate", "se")
+    measure = "estimate"
+    takes_covariates = True
     spread_name = "tau"
     plug_in = "reml"
     support = (-np.inf, np.inf)

@@ -32,6 +32,8 @@ class Poisson(CountFamily):
     """Counts in exposures, as (..., units). 0 events in 0 exposure carries no information."""
 
     name = "poisson"
+    columns = ("count", "exposure")
+    measure = "rate"
     spread_name = "shape"
     size_name = "rate"
     support = (0.0, np.inf)

@@ -22,6 +22,9 @@ class Ridge(Family):
     """Outcomes (..., n) on predictors (n, p) or (..., n, p). The units are the p coefficients."""
 
     name = "ridge"
+    columns = ("X", "y")
+    measure = "coefficient"
+    rows_are_units = False
     spread_name = "penalty"
 
     def __init__(self, X: ArrayLike | Spectrum, y: ArrayLike) -> None:
