@@ -73,13 +73,18 @@ def _sample_once(compiled: Any, sampler: Sampler, seed: int, checked: tuple[str,
     )
     try:
         trace = running.wait()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         running.cancel()
         raise
     seconds = time.perf_counter() - started
     diverging = trace["sample_stats"]["diverging"].to_numpy()  # of every draw, kept or not
-    trace = trace.isel(draw=slice(None, None, thinning))
+    trace = trace.isel(draw=slice(None, None, thinning)).map_over_datasets(_renumbered)
     variables = {name: trace["posterior"][name].to_numpy() for name in checked if name in trace["posterior"]}
     return Run(
         trace, diagnose(variables, diverging, (sampler.chains, sampler.draws), sampler.target_accept), seconds
     )
+
+
+def _renumbered(group: xr.Dataset) -> xr.Dataset:
+    """Thinning leaves gaps in the draws' numbers, and ArviZ aligns groups by them."""
+    return group.assign_coords(draw=np.arange(group.sizes["draw"])) if "draw" in group.dims else group

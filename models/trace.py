@@ -1,8 +1,8 @@
-"""A run as a complete ArviZ DataTree: hyperparameters, units, pointwise likelihood and predictive draws."""
+"""A run as a complete ArviZ DataTree: hyperparameters, units, prior, pointwise likelihood and predictive draws."""
 
 import json
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import xarray as xr
@@ -13,6 +13,7 @@ from shrinklab.analytic.family import Nodes, UnitFamily
 from shrinklab.analytic.numerics.arrays import evenly_by
 from shrinklab.analytic.numerics.special import LOG_2PI
 from shrinklab.analytic.ridge import Ridge
+from shrinklab.models.log_prior import log_priors
 from shrinklab.models.methods import Sampled
 
 MOST_UNITS = 100
@@ -40,7 +41,9 @@ def inference_data(estimate: Sampled, labels: NDArray[np.object_], seed: int = 0
         variables = {"weights": ((*_DRAW_DIMS, "component"), run.draws("weights"))}
         variables["theta"] = by_draw(estimate.draw(count, rng, units, in_order=True), "unit")
     else:
-        nodes = data.complete(estimate.nodes, np.arange(count), rng)
+        nodes = replace(
+            data.complete(estimate.nodes, np.arange(count), rng), hyperprior=estimate.nodes.hyperprior
+        )
         reported = data.reported(nodes.hyper)
         variables = {
             name: by_draw(reported[name][0]) for name in data.hyper_names if not name.startswith("slope[")
@@ -66,6 +69,8 @@ def inference_data(estimate: Sampled, labels: NDArray[np.object_], seed: int = 0
                 {name: ("unit", np.asarray(named[name][1])[seen]) for name in ("unit", "label")},
             )
             observed, logs, predicted = _unit_checks(data, nodes, units[seen], rng)
+        priors = {name: by_draw(values[0]) for name, values in log_priors(data, nodes).items()}
+        groups["log_prior"] = xr.Dataset(priors, coords)
         groups["observed_data"] = xr.Dataset({"observed": (dim, observed)}, place)
         groups["log_likelihood"] = xr.Dataset({"observed": by_draw(logs, dim)}, coords | place)
         groups["posterior_predictive"] = xr.Dataset({"observed": by_draw(predicted, dim)}, coords | place)
