@@ -1,6 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -138,6 +139,7 @@ def compare(
     """Compare plug-in shrinkage with full Bayes on a table, and write a report."""
     with _plain_errors():
         from shrinklab import api, terminal
+        from shrinklab.comparison.crashes import CrashWarning
         from shrinklab.models.settings import Sampler
         from shrinklab.output.folder import check_folder
 
@@ -146,15 +148,16 @@ def compare(
         options["prior"] = _parse_prior(options["prior"])
         extra = ["verdicts.csv"] if by else ["posterior.nc"] * options["mcmc"]
         check_folder(out, [*_OUTPUT_FILES, *extra], protect=[Path(file)])
-        with terminal.progress() as progress:
+        # The terminal tells of crashes with the results.
+        with terminal.progress() as progress, warnings.catch_warnings(action="ignore", category=CrashWarning):
             if by:
                 groups = api.compare_groups(file, family, by, progress=progress, **options)
-                failed = groups.failed
                 groups.save(out, progress)
+                failed = bool(groups.crashed) or any(each.failures for each in groups.results.values())
             else:
                 result = api.compare(file, family, progress=progress, **options)
-                failed = result.failed
                 result.save(out, progress)
+                failed = bool(result.failures)
     if by:
         terminal.show_groups(groups)
     else:

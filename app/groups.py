@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from shrinklab.analytic.base import InputError
+from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress, no_progress
 from shrinklab.output import contents
@@ -34,6 +35,7 @@ class GroupResults:
         self.by, self.names = by, list(tables)
         self.results: dict[str, Result] = {}
         self.refused: dict[str, str] = {}
+        self.crashed = Crashes()  # outside any group; each result has its own
         for place, (name, table) in enumerate(tables.items(), 1):
             progress(f"Group {place:,} of {len(tables):,}")
             try:
@@ -116,24 +118,26 @@ class GroupResults:
             "by": self.by,
             "groups": groups,
             "refused": self.refused,
+            "crashed": dict(self.crashed),
         }
 
     def html(self) -> str:
         from shrinklab.report import groups_page
 
-        return groups_page.page(self.by, self.verdicts, self.results, self.folders)
+        return groups_page.page(self.by, self.verdicts, self.results, self.folders, self.crashed)
 
     def save(self, out: str | Path, progress: Progress = no_progress) -> Path:
         """Write the joint tables and, for up to 50 groups, each group's own files in a folder of its own."""
-        writers: Writers = {
+        writers: Writers = {}
+        for name, folder in self.folders.items():
+            writers |= {f"{folder}/{file}": write for file, write in self.results[name].writers().items()}
+        writers |= {
             "verdicts.csv": lambda path: write_csv(self.verdicts, path),
             "estimates.csv": lambda path: write_csv(self.estimates, path),
             "methods.csv": lambda path: write_csv(self._stacked(lambda result: result.methods), path),
-            "summary.json": lambda path: contents.write_json(self.summary, path),
             "report.html": lambda path: write_text(self.html(), path),
+            "summary.json": lambda path: contents.write_json(self.summary, path),
         }
-        for name, folder in self.folders.items():
-            writers |= {f"{folder}/{file}": write for file, write in self.results[name].writers().items()}
         return publish(Path(out), writers, next(iter(self.results.values())).source.path, progress)
 
     def __repr__(self) -> str:

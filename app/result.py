@@ -62,25 +62,32 @@ class Result(Comparison):
         return comparison_page.page(self)
 
     def writers(self) -> Writers:
-        """How to write each output file."""
+        """How to write each output file. The report and the summary come last, to tell of any crash."""
         writers: Writers = {
             "estimates.csv": lambda path: write_csv(self.estimates, path),
             "methods.csv": lambda path: contents.write_methods(self, path),
-            "summary.json": lambda path: contents.write_json(self.summary, path),
-            "report.html": lambda path: write_text(self.html(), path),
         }
-        if (posterior := self.posterior) is not None:
-            # Made in memory: a full disk is then an ordinary error, not one inside the HDF5 library.
-            writers["posterior.nc"] = lambda path: write_bytes(posterior.to_netcdf(engine="h5netcdf"), path)
-        return writers
+        if "mcmc" in self.fits:
+            writers["posterior.nc"] = self._write_posterior
+        return writers | {
+            "report.html": lambda path: write_text(self.html(), path),
+            "summary.json": lambda path: contents.write_json(self.summary, path),
+        }
+
+    def _write_posterior(self, path: Path) -> None:
+        # Made in memory: a full disk is then an ordinary error, not one inside the HDF5 library.
+        def netcdf() -> memoryview | None:
+            return None if self.posterior is None else self.posterior.to_netcdf(engine="h5netcdf")
+
+        if content := self.crashed.attempt(path.name, netcdf):
+            path.write_bytes(content)
 
     def save(self, out: str | Path, progress: Progress = no_progress) -> Path:
         """Write the output files into the folder `out`: all of them, or none."""
         return publish(Path(out), self.writers(), self.source.path, progress)
 
     def __repr__(self) -> str:
-        failures = [self.fits[name].notes[0] for name in self.failed]
-        lines = [*failures, self.answer.headline, *self.answer.paragraphs(), *self.cautions]
+        lines = [*self.failures, self.answer.headline, *self.answer.paragraphs(), *self.cautions]
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
@@ -91,10 +98,6 @@ class Result(Comparison):
 
 def write_text(text: str, path: Path) -> None:
     path.write_text(text, encoding="utf-8")
-
-
-def write_bytes(content: memoryview, path: Path) -> None:
-    path.write_bytes(content)
 
 
 def publish(out: Path, writers: Writers, source: Path | None, progress: Progress) -> Path:

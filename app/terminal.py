@@ -12,6 +12,7 @@ from rich.text import Text
 
 from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress
+from shrinklab.comparison.wording.group_crashes import crashes_by_group
 from shrinklab.groups import POOLED_COLUMNS, GroupResults
 from shrinklab.result import Result
 from shrinklab.tables.words import counted, number, percent, printable, ranged
@@ -56,8 +57,8 @@ def show_result(result: Result) -> None:
     console, source = Console(), result.source
     units = counted(source.data.frequency.sum(), "coefficient" if source.family == "ridge" else "unit")
     console.print(_text(f"{source.source}: {source.family} family, {units}", "dim"), end="\n\n")
-    for name in result.failed:
-        console.print(_text(result.fits[name].notes[0], "bold red"))
+    for failure in result.failures:
+        console.print(_text(failure, "bold red"))
     console.print(_text(result.answer.headline, f"bold {_VERDICT_STYLES.get(result.verdict, '')}"))
     for paragraph in result.answer.paragraphs():
         console.print(_text(paragraph))
@@ -187,6 +188,8 @@ def show_groups(groups: GroupResults) -> None:
             ", ".join(f"{verdict}: {count:,}" for verdict, count in frame["verdict"].value_counts().items())
         )
     )
+    for crash in crashes_by_group(groups.results, groups.crashed):
+        console.print(_text(crash, "bold red"))
     remarked = frame[frame["remarks"] != ""]
     for _, row in remarked.head(_MOST_GROUPS).iterrows():
         console.print(_text(f"{row['group']}: {row['remarks']}", "yellow"))

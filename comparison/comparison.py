@@ -1,6 +1,6 @@
 """Every method on one table, side by side."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from shrinklab.analytic.base import Mask, NotApplicable
 from shrinklab.analytic.family import UnitFamily
 from shrinklab.analytic.questions.shape_check import ShapeCheck, check_shape
+from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.decisions import Decisions, decide
 from shrinklab.comparison.fit import FIT_ADVICE, Fit
 from shrinklab.comparison.judgement import NOT_JUDGED, Judgement, changes_sides, judge
@@ -16,7 +17,7 @@ from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.comparison.sensitivity import sensitivity
 from shrinklab.comparison.wording.cautions import cautions
 from shrinklab.comparison.wording.remarks import remarks
-from shrinklab.models.methods import METHODS
+from shrinklab.models.methods import METHODS, SAMPLED
 from shrinklab.tables.limits import within_memory
 from shrinklab.tables.table import Table
 
@@ -29,6 +30,7 @@ class Comparison:
 
     def __init__(self, source: Table, request: Request, progress: Progress = no_progress) -> None:
         self.source, self.request = source, request
+        self.crashed = Crashes()
         data = source.data
         self.threshold = None if request.threshold is None else source.fitted(request.threshold)
         if request.versus is not None:
@@ -39,8 +41,10 @@ class Comparison:
                 data, request.methods, mcmc=request.mcmc, has_prior=request.settings.prior is not None
             )
             for name in (name for name in names if name not in fits):
+                work = partial(self._fit, name, progress)
                 try:
-                    fits[name] = self._fit(name, progress)
+                    if fit := self.crashed.attempt(f"the {name} fit", work) if name in SAMPLED else work():
+                        fits[name] = fit
                 except NotApplicable as reason:
                     self.left_out[name] = str(reason)
             self.fits: dict[str, Fit] = {name: fits[name] for name in names if name in fits}
@@ -72,6 +76,11 @@ class Comparison:
     def failed(self) -> list[str]:
         """The methods that failed their checks."""
         return [name for name, fit in self.fits.items() if not fit.converged]
+
+    @property
+    def failures(self) -> list[str]:
+        """In words, each failed check and each crash so far. Figures and files are made only on request."""
+        return [*(self.fits[name].notes[0] for name in self.failed), *self.crashed.sentences()]
 
     @property
     def _given_reference(self) -> float | None:
@@ -118,7 +127,8 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         """How the table was read, and each fit's flags."""
-        return [*self.source.notes, *remarks({name: fit.estimate for name, fit in self.fits.items()})]
+        estimates = {name: fit.estimate for name, fit in self.fits.items()}
+        return [*self.source.notes, *remarks(estimates, self.source)]
 
     @cached_property
     def population(self) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from shrinklab.analytic.mixture import Mixture, tail_of
 from shrinklab.analytic.normal import Normal
 from shrinklab.analytic.questions import ranking
 from shrinklab.analytic.ridge import ExactFit, Ridge
+from shrinklab.comparison.rounding import rounding_band
 from shrinklab.comparison.wording.remarks import remarks
 from shrinklab.models.checks import Diagnostics
 from shrinklab.models.methods import METHODS, Sampled
@@ -105,7 +106,7 @@ class Fit:
     @property
     def notes(self) -> tuple[str, ...]:
         """In words: a failed check, a fit at a boundary, values not to be trusted."""
-        return tuple(remarks({self.method: self.estimate}))
+        return tuple(remarks({self.method: self.estimate}, self.source))
 
     @property
     def diagnostics(self) -> Diagnostics | None:
@@ -162,8 +163,13 @@ class Fit:
         return pd.Series(values, pd.Index(self.source.labels, name="unit"), name=name)
 
     def prob_above(self, threshold: float) -> pd.Series:
-        """Each unit's probability of exceeding `threshold`, which is a ratio if ratios are shown."""
-        below = self.estimate.posterior.take(self._examples).cdf(self.source.fitted(threshold))
+        """Each unit's probability of exceeding `threshold`, which is a ratio if ratios are shown.
+
+        Half of a point mass counts as above a threshold that it equals to within rounding.
+        """
+        posterior = self.estimate.posterior.take(self._examples)
+        low, high = rounding_band(self.source.data, self.source.fitted(threshold))
+        below = (posterior.cdf(low) + posterior.cdf(high)) / 2
         return self._per_unit(1 - below[self._kind], "p_above")
 
     def ranks(self, *, lowest: bool = False, draws: int | None = None) -> pd.DataFrame:

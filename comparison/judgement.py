@@ -9,6 +9,7 @@ from shrinklab.analytic.family import Family
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.questions.divergence import LEVEL, Divergence, divergence
 from shrinklab.comparison.fit import Fit
+from shrinklab.comparison.rounding import rounding_band
 
 AGREES, DIVERGES, NOT_JUDGED = "agrees", "diverges", "not judged"
 
@@ -45,8 +46,9 @@ def changes_sides(fit: Fit, rival: Fit, reference: float | None) -> Mask:
     """
 
     def sides(each: Fit) -> Array:
-        (lower, upper), value = each.distinct_interval(LEVEL), each.centre if reference is None else reference
-        return (lower > value).astype(float) - (upper < value)
+        lower, upper = each.distinct_interval(LEVEL)
+        low, high = rounding_band(each.source.data, each.centre if reference is None else reference)
+        return (lower > high).astype(float) - (upper < low)
 
     return (sides(fit) != sides(rival)) & (kind_weights(fit.source.data)[1] > 0)
 

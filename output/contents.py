@@ -77,6 +77,7 @@ def summary(result: Comparison) -> dict[str, Any]:
         "notes": [*result.notes, *result.decisions.notes],
         "left_out": result.left_out,
         "failed": result.failed,
+        "crashed": dict(result.crashed),
         "divergence": {name: judgement.figures() for name, judgement in result.judgements.items()},
         "fits": {
             name: {"hyper": fit.hyper, "at_boundary": fit.at_boundary, "loglik": fit.loglik} | fit.details

@@ -23,8 +23,9 @@ def check_folder(out: Path, names: Iterable[str], *, protect: Iterable[Path] = (
 def write_folder(
     out: Path, writers: dict[str, Callable[[Path], None]], *, protect: Iterable[Path] = ()
 ) -> None:
-    """Write each named file with its writer, then publish them all in `out`.
+    """Write each named file with its writer, in order, then publish them all in `out`.
 
+    A writer may decline, by making no file.
     Files of an earlier run that are not written again are removed, unless edited or in `protect`.
     On any failure, Ctrl-C included, `out` is left as it was.
     """
@@ -36,11 +37,13 @@ def write_folder(
             path = staging / "new" / name
             path.parent.mkdir(exist_ok=True)
             writer(path)
+            if not path.exists():
+                continue
             with path.open("rb+") as file:
                 os.fsync(file.fileno())  # some file systems report a full disk only now
             fresh[name] = _digest(path)
         # Asked again, because the folder may have changed while the writers ran.
-        earlier = _replaceable(out, list(writers), protected)
+        earlier = _replaceable(out, list(fresh), protected)
         # Both runs are listed and the manifest moves first, so a killed process orphans no file.
         manifest = {
             name: sorted({run[name] for run in (earlier, fresh) if name in run}) for name in earlier | fresh

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 
 from markupsafe import Markup
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from shrinklab.analytic.base import InputError
 from shrinklab.analytic.questions.shape_check import ALARM_LEVEL
 from shrinklab.comparison.comparison import Comparison
+from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.comparison.wording.answer import plain_answer
 from shrinklab.comparison.wording.cautions import PRIOR_SHAPES
@@ -50,8 +52,13 @@ class Shown:
     caption: str
 
 
-def show(title: str, drawn: Drawn) -> Shown:
-    return Shown(title, image(drawn.figure, title), drawn.caption)
+def show(title: str, draw: Callable[[], Drawn], crashed: Crashes) -> Shown:
+    def shown() -> Shown:
+        drawn = draw()
+        return Shown(title, image(drawn.figure, title), drawn.caption)
+
+    part = f'the figure "{title}"'
+    return crashed.attempt(part, shown) or Shown(title, None, crashed.sentence(part))
 
 
 def _own_figures(view: View) -> dict[str, tuple[str, _Draw]]:
@@ -81,7 +88,7 @@ def figure(result: Comparison, name: str = "intervals") -> Figure:
 def _answer(view: View) -> dict[str, object]:
     """What the page and the notebook's display both start with."""
     result = view.result
-    failures = [result.fits[name].notes[0] for name in result.failed]
+    failures = result.failures
     return {
         "text": printable,
         "source": view.source,
@@ -105,8 +112,19 @@ def page(result: Comparison) -> str:
     """The whole report, as one self-contained HTML file."""
     view = View(result)
     with style():
-        figures = {name: show(title, draw(view)) for name, (title, draw) in _own_figures(view).items()}
-        runs = {method: _sampled(view, method) for method in arviz_section.traced_methods(view)}
+        figures = {
+            name: show(title, partial(draw, view), result.crashed)
+            for name, (title, draw) in _own_figures(view).items()
+        }
+        runs = {
+            method: section
+            for method in arviz_section.traced_methods(view)
+            if (
+                section := result.crashed.attempt(
+                    f"the ArviZ section of {method}", partial(_sampled, view, method)
+                )
+            )
+        }
     return render(
         "comparison.html",
         **_answer(view),
@@ -126,16 +144,12 @@ def page(result: Comparison) -> str:
 
 
 def _sampled(view: View, method: str) -> tuple[tables.Table, list[Shown]]:
-    run, shown = arviz_section.Run(view, method), []
-    for owner, title, draw in arviz_section.PLOTS.values():
-        if owner != method:
-            continue
-        try:
-            shown.append(show(title, draw(run)))
-        except (ValueError, ArithmeticError, IndexError) as error:
-            # Stuck chains or constant likelihoods defeat ArviZ's smoothers; the rest of the report stands.
-            shown.append(Shown(title, None, f"ArviZ could not make this plot from these draws: {error}"))
-    return run.summary(), shown
+    run = arviz_section.Run(view, method)
+    return run.summary(), [
+        show(title, partial(draw, run), view.result.crashed)
+        for owner, title, draw in arviz_section.PLOTS.values()
+        if owner == method
+    ]
 
 
 def _model_check(result: Comparison) -> str:

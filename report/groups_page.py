@@ -8,7 +8,9 @@ from matplotlib import ticker
 
 from shrinklab.analytic.questions.divergence import LEAST_HELD, MOST_SHIFT
 from shrinklab.comparison.comparison import Comparison
+from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.judgement import AGREES, DIVERGES
+from shrinklab.comparison.wording.group_crashes import crashes_by_group
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.comparison_page import show
@@ -23,7 +25,11 @@ _FIGURES = ["share_agreeing", "lowest_held", "largest_shift"]
 
 
 def page(
-    by: str, verdicts: pd.DataFrame, results: Mapping[str, Comparison], folders: Mapping[str, str]
+    by: str,
+    verdicts: pd.DataFrame,
+    results: Mapping[str, Comparison],
+    folders: Mapping[str, str],
+    crashed: Crashes,
 ) -> str:
     """`verdicts` has a row for every group, `results` the fitted ones, and `folders` those with a report."""
     frame = verdicts.reindex(columns=list(dict.fromkeys([*verdicts.columns, *_FIGURES])))
@@ -41,7 +47,11 @@ def page(
     first = next(iter(results.values()))
     judged = frame[frame["verdict"].isin([AGREES, DIVERGES])]
     with style():
-        overview = show("Where the plug-in parts from full Bayes", _overview(judged)) if len(judged) else None
+        overview = (
+            show("Where the plug-in parts from full Bayes", lambda: _overview(judged), crashed)
+            if len(judged)
+            else None
+        )
     return render(
         "groups.html",
         text=printable,
@@ -51,6 +61,7 @@ def page(
         size=counted(len(frame), "group"),
         counts={verdict: f"{count:,}" for verdict, count in frame["verdict"].value_counts().items()},
         failed=[canvas.short(name) for name in failed],
+        crashes=crashes_by_group(results, crashed),
         remarked=int((frame["remarks"] != "").sum()),
         overview=overview,
         table=_table(shown, first, caption),

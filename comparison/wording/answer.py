@@ -16,6 +16,8 @@ from shrinklab.tables.words import counted, number, percent
 
 # A gap under this share of a typical unit's own standard error changes little in practice.
 _SMALL_BESIDE_NOISE = 0.25
+# Unless some interval is this many times wider under one method than under the other.
+_MUCH_WIDER = 1.5
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ def _size(result: Comparison, judgement: Judgement) -> str:
     noise = float(np.sqrt(data.unit_variance(level)) * np.exp(data.log_reference[0]))
     largest = max(judgement.largest_difference, judgement.largest_end_difference) / noise
     small = judgement.largest_difference < _SMALL_BESIDE_NOISE * noise and largest < 2 * _SMALL_BESIDE_NOISE
+    ratios = judgement.units.width_ratio[weight > 0]
+    small &= bool(((ratios > 1 / _MUCH_WIDER) & (ratios < _MUCH_WIDER)).all())
     if small and judgement.sides_changed <= (1 - LEAST_SHARE_AGREEING) * weight.sum():
         text += (
             f" In practice the gap is small: no estimate or interval end moves by more than {percent(largest)} "

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from shrinklab.analytic.base import Array
 from shrinklab.analytic.counts import CountFamily
 from shrinklab.analytic.estimate import Estimate
 from shrinklab.models.methods import Sampled
-from shrinklab.tables.words import counted
+from shrinklab.tables.cells import list_names
+from shrinklab.tables.table import Table
+from shrinklab.tables.words import counted, number
 
 
-def remarks(estimates: Mapping[str, Estimate]) -> list[str]:
+def remarks(estimates: Mapping[str, Estimate], source: Table) -> list[str]:
     """Failed checks first; then fits at a boundary, and values not to be trusted."""
     found = [_failure(name, estimate) for name, estimate in estimates.items() if not estimate.converged]
     meanings: dict[str, list[str]] = {}
@@ -21,10 +24,23 @@ def remarks(estimates: Mapping[str, Estimate]) -> list[str]:
     for name, estimate in estimates.items():
         if estimate.flagged is not None and estimate.flagged.any():
             rows = counted(int(estimate.flagged.sum()), "row")
+            labels = list_names(list(source.labels[estimate.flagged.ravel()]))
             found.append(
-                f"{name} gives 0 for {rows} only because no unit has the next count up; ignore that."
+                f"{name} gives 0 for {rows} ({labels}) only because no unit has the next count up; ignore that."
             )
+        if estimate.converged and estimate.shape is not None and estimate.shape.discrete:
+            found.append(_overconfidence(name, source.shown(estimate.shape.components.mean.ravel())))
     return found
+
+
+def _overconfidence(method: str, points: Array) -> str:
+    where = number(points[0])
+    if len(points) > 1:
+        where = f"{len(points)} points, from {where} to {number(points[-1])},"
+    return (
+        f"{method} puts the whole population on {where} and gives no chance to any other value, so its "
+        "intervals and its probabilities near 0 or 1 are too sure."
+    )
 
 
 def _failure(method: str, estimate: Estimate) -> str:

@@ -65,7 +65,7 @@ def test_the_verdict_weighs_rows_by_frequency():
 
 
 def test_a_gap_too_small_to_matter_is_called_small(schools):
-    result = compare(normal_table(10_000, 0, seed=1), methods="reml")
+    result = compare(normal_table(200, 0.5, seed=1), methods="reml", hyperprior="beta(0.5,1)")
     assert result.verdict == "diverges" and "the gap is small" in result.answer.size
     assert "small" not in schools.answer.size
 
