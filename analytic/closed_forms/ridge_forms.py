@@ -6,10 +6,9 @@ X has shape (..., n, p) and y (..., n); scalars have shape (...), and leading ax
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize.elementwise import find_root
 
-from shrinklab.analytic.base import Array, InputError, NotApplicable
-
-_NEWTON_STEPS = 100
+from shrinklab.analytic.base import Array, Index, InputError, NotApplicable
 
 
 def thin_svd(X: ArrayLike) -> tuple[Array, Array, Array]:
@@ -72,18 +71,20 @@ def constrained_estimate(X: ArrayLike, y: ArrayLike, radius: ArrayLike) -> tuple
     left, singular, right = thin_svd(X)
     scores = singular * np.vecmat(np.asarray(y, float), left)
     curvature = np.where(singular > 0, singular**2, 1.0)
-    penalty = np.zeros(np.broadcast_shapes(scores.shape[:-1], radius.shape))
-    # 1/|beta| is concave in the penalty and nearly linear, so Newton's steps rise to the root.
-    for _ in range(_NEWTON_STEPS):
-        damped = curvature + penalty[..., None]
-        rotated = scores / damped
-        length = np.linalg.norm(rotated, axis=-1)
-        too_long = length > radius * (1 + 1e-13)
-        if not too_long.any():
-            break
-        slope = np.where(too_long, np.sum(rotated**2 / damped, axis=-1), np.inf)
-        penalty = penalty + (length / radius - 1) * length**2 / slope
-    return np.vecmat(rotated, right), penalty
+    scores, curvature, radii = np.broadcast_arrays(scores, curvature, radius[..., None])
+    shape, width = scores.shape[:-1], scores.shape[-1]
+    relative, flat_curvature = (scores / radii).reshape(-1, width), curvature.reshape(-1, width)
+
+    def excess(penalty: Array, problem: Index) -> Array:
+        return np.linalg.norm(relative[problem] / (flat_curvature[problem] + penalty[..., None]), axis=-1) - 1
+
+    penalty: Array = np.zeros(len(relative))
+    too_long = np.flatnonzero(excess(penalty, np.arange(len(penalty))) > 0)
+    # |beta| is under |scores| / penalty, so at this penalty it is under half the radius.
+    ample = 2 * np.linalg.norm(relative[too_long], axis=-1)
+    penalty[too_long] = find_root(excess, (0.0, ample), args=(too_long,)).x
+    penalty = penalty.reshape(shape)
+    return np.vecmat(scores / (curvature + penalty[..., None]), right), penalty[()]
 
 
 def orthonormal_estimate(least_squares: ArrayLike, penalty: ArrayLike) -> Array:
