@@ -16,6 +16,7 @@ from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, GREY, VERMILION
 from shrinklab.report.tables import Table, whole
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.view import MOST_LISTED, View
 from shrinklab.tables.words import counted, enough_digits, number
 
@@ -241,7 +242,7 @@ class Run:
         )
         (axes,) = figure.axes
         if view.source.log_scale:
-            canvas.use_log_scale(axes.yaxis)
+            use_log_scale(axes.yaxis)
         axes.set(title="", ylabel="y" if noun == "row" else f"raw {view.source.measure}")
         canvas.set_margins(figure, top=0.2, bottom=self._name_observations(axes))
         source = "from the other rows" if noun == "row" else "for a new unit of the same precision"

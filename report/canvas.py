@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import Array
@@ -114,35 +112,6 @@ def legend(figure: Figure, axes: Axes | None = None) -> None:
     """One line above the panels. For our own labels only: matplotlib drops any that start with "_"."""
     handles, labels = (axes or figure.axes[0]).get_legend_handles_labels()
     figure.legend(handles, labels, loc="upper center", ncols=max(len(labels), 1), columnspacing=1.4)
-
-
-class _LogTicks(ticker.Locator):
-    """About `most` round numbers on a log axis of any span."""
-
-    def __init__(self, most: int) -> None:
-        self.most = most
-
-    def __call__(self) -> Sequence[float]:
-        assert self.axis is not None
-        low, high = sorted(self.axis.get_view_interval())
-        decades = np.log10(high) - np.log10(low)
-        if decades < 0.8:
-            return [
-                tick
-                for tick in ticker.MaxNLocator(self.most - 1, steps=[1, 2, 5, 10]).tick_values(low, high)
-                if tick > 0
-            ]
-        powers = np.arange(np.floor(np.log10(low)), np.log10(high) + 1, np.ceil(decades / self.most))
-        steps = [1, 2, 5] if decades < 0.4 * self.most else [1]
-        return list(np.outer(10.0**powers, steps).ravel())
-
-
-def use_log_scale(axis: Axis, most_ticks: int = 6) -> None:
-    """With plain tick labels, which need no mathtext."""
-    axis.axes.set(**{"xscale" if axis is axis.axes.xaxis else "yscale": "log"})
-    axis.set_major_locator(_LogTicks(most_ticks))
-    axis.set_minor_locator(ticker.NullLocator())
-    axis.set_major_formatter(lambda value, _: f"{value:,.6g}".replace("e+0", "e").replace("e-0", "e-"))
 
 
 def limits(core: Array, outer: Array | None = None, reach: float = 0.6) -> tuple[float, float]:

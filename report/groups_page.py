@@ -16,6 +16,7 @@ from shrinklab.report.canvas import Drawn
 from shrinklab.report.comparison_page import show
 from shrinklab.report.page import BLACK, GREEN, VERMILION, render, style
 from shrinklab.report.tables import Table, in_sds
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.tables.words import counted, number, percent, printable, ranged
 
 MOST_ROWS = 200
@@ -133,7 +134,7 @@ def _overview(judged: pd.DataFrame) -> Drawn:
         if column == "lowest_held":
             axis.set_major_formatter(ticker.PercentFormatter(1))
         if not named:
-            canvas.use_log_scale(axes.xaxis)
+            use_log_scale(axes.xaxis)
             axes.set_xlabel("units in the group")
     canvas.legend(figure)
     return Drawn(

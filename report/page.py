@@ -13,8 +13,9 @@ from typing import Any, Literal
 import jinja2
 import matplotlib.style
 from markupsafe import Markup
-from matplotlib import ticker
 from matplotlib.figure import Figure
+
+from shrinklab.report.ticks import use_plain_ticks
 
 type ImageFormat = Literal["png", "svg"]
 
@@ -85,7 +86,7 @@ def figure_bytes(figure: Figure, format: ImageFormat = "png") -> bytes:
     with style(), warnings.catch_warnings():
         if format == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        _use_plain_ticks(figure)
+        use_plain_ticks(figure)
         figure.savefig(buffer, format=format, metadata={"Date" if format == "svg" else "Software": None})
     return buffer.getvalue()
 
@@ -117,25 +118,3 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-
-
-class _PlainLogFormatter(ticker.LogFormatter):
-    """Labels the ticks that matplotlib would, as ordinary numbers."""
-
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return self.fix_minus(f"{x:,.7g}") if super().__call__(x, pos) else ""
-
-
-def _use_plain_ticks(figure: Figure) -> None:
-    """Log and logit axes label their ticks in mathtext, which the style would print as source."""
-    for axes in figure.axes:
-        for axis in (axes.xaxis, axes.yaxis):
-            for current, replace in (
-                (axis.get_major_formatter(), axis.set_major_formatter),
-                (axis.get_minor_formatter(), axis.set_minor_formatter),
-            ):
-                if isinstance(current, ticker.LogFormatterMathtext) and axis.get_scale() == "log":
-                    replace(_PlainLogFormatter())
-                elif isinstance(current, ticker.LogFormatterMathtext | ticker.LogitFormatter):
-                    is_major = current is axis.get_major_formatter()
-                    replace(ticker.StrMethodFormatter("{x:,.7g}") if is_major else ticker.NullFormatter())

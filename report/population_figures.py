@@ -14,6 +14,7 @@ from shrinklab.analytic.normal import Normal
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, colour
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.unit_figures import spread_meaning
 from shrinklab.report.view import FULL_BAYES, View
 from shrinklab.tables.words import number
@@ -60,7 +61,7 @@ def _hyper_panel(view: View, axes: Axes, name: str) -> None:
     x, height = _density(np.clip(line[:-3], -1e300, 1e300))
     span = np.array(canvas.limits(np.append(x[40:-40], line[-1]), x, 0.25))
     if wide or is_ratio:
-        canvas.use_log_scale(axes.xaxis)
+        use_log_scale(axes.xaxis)
     else:
         axes.locator_params("x", nbins=5)
     axes.set(xlim=placed(span), ylim=(0, 1.22), yticks=[], xlabel=canvas.short(label, 40))

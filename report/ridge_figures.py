@@ -11,6 +11,7 @@ from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, CYCLE, colour
 from shrinklab.report.population_figures import mark_point
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.view import View
 
 _MOST_NAMED, _MOST_PATHS = 10, 150
@@ -26,7 +27,7 @@ def _plausible(view: View) -> Array:
 
 
 def _penalty_axis(view: View, axes: Axes, penalties: Array, most_ticks: int = 6) -> None:
-    canvas.use_log_scale(axes.xaxis, most_ticks)
+    use_log_scale(axes.xaxis, most_ticks)
     axes.set(xlim=(penalties[0], penalties[-1]), xlabel="penalty (log axis)")
     axes.axvspan(
         *_plausible(view),

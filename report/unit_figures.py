@@ -13,6 +13,7 @@ from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLACK, BLUE, GREEN, GREY, colour
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.view import MOST_LISTED, View
 from shrinklab.tables.words import percent, ranged
 
@@ -187,10 +188,10 @@ def funnel(view: View) -> Drawn:
     adjusted = ", adjusted to average covariates" * bool(view.source.covariate_names)
     view.value_axis(value_axis, canvas.limits(np.append(raw[kinds], mean), total), "raw {}" + adjusted)
     if not is_normal:
-        canvas.use_log_scale(size_axis)
+        use_log_scale(size_axis)
         axes.set_xlim(min(grid[0], used.min() / reach), grid[-1])
     elif used.max() > 1e4 * used.min():
-        canvas.use_log_scale(size_axis)
+        use_log_scale(size_axis)
         axes.set_ylim(grid[0] ** -0.5, used.max() ** -0.5 / 2)
     else:
         axes.set_ylim(grid[0] ** -0.5, 0)

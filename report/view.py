@@ -15,7 +15,7 @@ from shrinklab.analytic.ridge import Ridge
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import kind_weights
-from shrinklab.report.canvas import use_log_scale
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.tables.words import counted
 
 MOST_LISTED = 20
