@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import InputError, NotApplicable
+from shrinklab.analytic.binomial import Binomial
 from shrinklab.analytic.counts import CountFamily
 from shrinklab.analytic.family import Family, UnitFamily
 from shrinklab.analytic.methods import find_method, fit
@@ -91,7 +92,10 @@ def coverage(
     observed = any(loaded.arrays[name].any() for name in _OUTCOMES if name in loaded.arrays)
     design = _design(loaded.data, notes)
     centre, assumption = _true_mean(loaded, observed, mean)
-    own = _own_spread(loaded.data, level, notes) if observed else None
+    own = _own_spread(_by_rarer_outcome(loaded.data), level, notes) if observed else None
+    if isinstance(design, Binomial):
+        # Every measure is the same for failures as for successes, and true rates near 1 would round to 1.
+        centre = min(centre, 1 - centre)
     plan = _plan(design, chosen, level, replicates)
 
     sweep = sorted({*SHRINKAGES, *([own.shrinkage] if own else [])}, reverse=True)
@@ -188,6 +192,13 @@ def _true_mean(table: Table, observed: bool, given: float | None) -> tuple[float
         f"No events were read from the table, so the true mean rate is assumed to be {assumed:.3g}, or "
         f"{assumed * data.typical_size[0]:.3g} events in a typical unit. Set it with --mean."
     ]
+
+
+def _by_rarer_outcome(data: Family) -> Family:
+    """So that a table and its mirror image get the same digits, and so the same random numbers."""
+    if isinstance(data, Binomial) and data.pooled[0] > 0.5:
+        return Binomial(data.precision[0] - data.events[0], data.precision[0], data.frequency[0])
+    return data
 
 
 def _own_spread(data: Family, level: float, notes: list[str]) -> OwnSpread | None:

@@ -131,3 +131,13 @@ def test_saving_writes_three_files_and_spares_the_input(tmp_path):
         pd.read_csv(tmp_path / "out" / "coverage.csv")["coverage"], result.table["coverage"]
     )
     assert "<img" in result._repr_html_()
+
+
+def test_successes_and_failures_mirror_each_other():
+    trials, failures = np.array([20, 20, 30, 25, 40, 12, 18, 22]), np.array([0, 1, 0, 0, 0, 0, 0, 0])
+    rare, common = (
+        coverage({"successes": successes, "trials": trials}, "binomial", replicates=40).table
+        for successes in (failures, trials - failures)
+    )
+    pd.testing.assert_frame_equal(rare, common)
+    assert common.query("method == 'oracle'")["coverage"].mean() > 0.9
