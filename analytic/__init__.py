@@ -1,8 +1,8 @@
 """Closed forms, empirical Bayes and exact full Bayes. Arrays in, arrays out; leading axes are independent."""
 
-from importlib import import_module
-from types import ModuleType
+import lazy_loader
 
+from shrinklab.analytic import closed_forms
 from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.binomial import Binomial
 from shrinklab.analytic.estimate import Estimate
@@ -26,11 +26,5 @@ __all__ = [
     "fit",
 ]
 
-_CLOSED_FORMS = ("bias_variance", "proportion", "ridge_forms", "robbins", "single_mean", "stein")
-
-
-def __getattr__(name: str) -> ModuleType:
-    # Some closed forms need parts of SciPy that a fit does not.
-    if name not in _CLOSED_FORMS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.closed_forms.{name}")
+# Some closed forms need parts of SciPy that a fit does not.
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"closed_forms": dir(closed_forms)})

@@ -1,11 +1,9 @@
 """Simulation studies, one script each, and their runner. Nothing heavy is imported until one runs."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-if TYPE_CHECKING:
-    from shrinklab.studies.running.runner import run_study
-
-__all__ = ["STUDIES", "run_study"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ += ["STUDIES"]
 
 STUDIES = {
     "single_mean": "Shrinking one mean towards zero: why it wins only near the origin",
@@ -21,11 +19,3 @@ STUDIES = {
     "samplers": "Centred, non-centred and collapsed models, by divergences and speed",
     "real_data": "The bundled data, with prediction error where later outcomes are known",
 }
-
-
-def __getattr__(name: str) -> object:
-    if name == "run_study":
-        from shrinklab.studies.running.runner import run_study
-
-        return run_study
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

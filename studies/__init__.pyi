@@ -1,0 +1,3 @@
+from .running.runner import run_study as run_study
+
+STUDIES: dict[str, str]
