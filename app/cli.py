@@ -1,8 +1,9 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
 import inspect
+import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from shrinklab.comparison.examples import EXAMPLES
+from shrinklab.output.command_line import own_process, parameters_of, with_options
 from shrinklab.studies.commands import app as study_app
 from shrinklab.tables.options import TableOptions, flag
 
@@ -35,8 +37,6 @@ Seed = Annotated[int, typer.Option(help="Decides every random number.")]
 Methods = Annotated[
     str | None, typer.Option(metavar="A,B", help="Methods to run in place of the default set.")
 ]
-
-type Command = Callable[..., None]
 
 
 def _comparison_options(
@@ -77,20 +77,6 @@ def _table_parameters() -> Iterator[inspect.Parameter]:
         )
 
 
-def _with_options(*, comparison: bool) -> Callable[[Command], Command]:
-    """Spell out a command's ``**options`` as the table's flags and, if asked, a comparison's."""
-
-    def decorate(command: Command) -> Command:
-        own = list(inspect.signature(command).parameters.values())[:-1]
-        shared = inspect.signature(_comparison_options).parameters.values() if comparison else ()
-        parameters = [*own, *shared, *_table_parameters()]
-        command.__dict__["__signature__"] = inspect.Signature(parameters)
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return command
-
-    return decorate
-
-
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     from shrinklab.analytic.base import InputError
@@ -112,8 +98,14 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _default_out(file: str, suffix: str = "") -> Path:
-    return Path("results") / (("input" if file == "-" else Path(file).stem) + suffix)
+def _input_path(file: str) -> Path | None:
+    return None if file == "-" else Path(os.path.expanduser(file))
+
+
+def _out_folder(out: Path | None, file: str, suffix: str = "") -> Path:
+    from shrinklab.output.publish import default_folder
+
+    return Path(os.path.expanduser(out)) if out else default_folder(_input_path(file), suffix)
 
 
 def _parse_prior(text: str | None) -> dict[str, float] | None:
@@ -127,7 +119,7 @@ def _parse_prior(text: str | None) -> dict[str, float] | None:
 
 
 @app.command()
-@_with_options(comparison=True)
+@with_options(*parameters_of(_comparison_options), *_table_parameters())
 def compare(
     family: Family,
     file: File,
@@ -143,11 +135,11 @@ def compare(
         from shrinklab.models.settings import Sampler
         from shrinklab.output.folder import check_folder
 
-        out = options.pop("out") or _default_out(file)
+        out = _out_folder(options.pop("out"), file)
         options["sampler"] = Sampler(model=options.pop("model"), draws=options.pop("draws"))
         options["prior"] = _parse_prior(options["prior"])
         extra = ["verdicts.csv"] if by else ["posterior.nc"] * options["mcmc"]
-        check_folder(out, [*_OUTPUT_FILES, *extra], protect=[Path(file)])
+        check_folder(out, [*_OUTPUT_FILES, *extra], protect=filter(None, [_input_path(file)]))
         # The terminal tells of crashes with the results.
         with terminal.progress() as progress, warnings.catch_warnings(action="ignore", category=CrashWarning):
             if by:
@@ -167,7 +159,7 @@ def compare(
 
 
 @app.command()
-@_with_options(comparison=True)
+@with_options(*parameters_of(_comparison_options), *_table_parameters())
 def example(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave out to list them.")] = None,
     **options: Any,
@@ -186,7 +178,7 @@ def example(
 
 
 @app.command()
-@_with_options(comparison=False)
+@with_options(*_table_parameters())
 def coverage(
     family: Family,
     file: File,
@@ -208,7 +200,7 @@ def coverage(
         from shrinklab import terminal
         from shrinklab.studies.own_design.design_coverage import coverage as simulate
 
-        out = out or _default_out(file, "-coverage")
+        out = _out_folder(out, file, "-coverage")
         with terminal.progress() as progress:
             chosen: dict[str, Any] = {
                 "methods": methods,
@@ -244,4 +236,5 @@ def _root(
 
 
 def main() -> None:
-    app(prog_name="shrinklab")
+    with own_process():
+        app(prog_name="shrinklab")

@@ -13,8 +13,9 @@ from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress, no_progress
 from shrinklab.output import contents
+from shrinklab.output.publish import Writers, publish, write_text
 from shrinklab.output.safe_csv import write_csv
-from shrinklab.result import Result, Writers, publish, write_text
+from shrinklab.result import Result
 from shrinklab.tables.table import Table
 
 MOST_GROUP_FOLDERS = 50
@@ -138,7 +139,7 @@ class GroupResults:
             "report.html": lambda path: write_text(self.html(), path),
             "summary.json": lambda path: contents.write_json(self.summary, path),
         }
-        return publish(Path(out), writers, next(iter(self.results.values())).source.path, progress)
+        return publish(out, writers, next(iter(self.results.values())).source.path, progress)
 
     def __repr__(self) -> str:
         return repr(self.verdicts)

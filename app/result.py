@@ -1,6 +1,5 @@
 """A comparison as the user holds it: with its tables, words, figures and files."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,12 @@ from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.request import Progress, no_progress
 from shrinklab.comparison.wording.answer import PlainAnswer, plain_answer
 from shrinklab.output import contents
-from shrinklab.output.folder import write_folder
+from shrinklab.output.publish import Writers, publish, write_text
 from shrinklab.output.safe_csv import write_csv
-from shrinklab.tables.limits import within_memory
 from shrinklab.tables.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-type Writers = dict[str, Callable[[Path], None]]
 
 
 class Result(Comparison):
@@ -84,7 +80,7 @@ class Result(Comparison):
 
     def save(self, out: str | Path, progress: Progress = no_progress) -> Path:
         """Write the output files into the folder `out`: all of them, or none."""
-        return publish(Path(out), self.writers(), self.source.path, progress)
+        return publish(out, self.writers(), self.source.path, progress)
 
     def __repr__(self) -> str:
         lines = [*self.failures, self.answer.headline, *self.answer.paragraphs(), *self.cautions]
@@ -94,20 +90,3 @@ class Result(Comparison):
         from shrinklab.report import comparison_page
 
         return comparison_page.fragment(self)
-
-
-def write_text(text: str, path: Path) -> None:
-    path.write_text(text, encoding="utf-8")
-
-
-def publish(out: Path, writers: Writers, source: Path | None, progress: Progress) -> Path:
-    def announced(name: str) -> Callable[[Path], None]:
-        def write(path: Path) -> None:
-            progress(f"Writing {name}")
-            writers[name](path)
-
-        return write
-
-    with within_memory("write the results. Use fewer --methods"):
-        write_folder(out, {name: announced(name) for name in writers}, protect=[source] if source else [])
-    return out

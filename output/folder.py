@@ -3,13 +3,13 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shrinklab.analytic.base import InputError
+from shrinklab.output.staging import staging_folder
+from shrinklab.output.termination import exit_on_sigterm
 
 MANIFEST = ".shrinklab.json"
 
@@ -27,11 +27,12 @@ def write_folder(
 
     A writer may decline, by making no file.
     Files of an earlier run that are not written again are removed, unless edited or in `protect`.
-    On any failure, Ctrl-C included, `out` is left as it was.
+    On any failure, Ctrl-C and SIGTERM included, `out` is left as it was.
     """
     protected = list(protect)
     check_folder(out, writers, protect=protected)
-    with _as_input_error(out), _staging(out) as staging:
+    with _as_input_error(out), exit_on_sigterm(), _created(out), staging_folder(out) as staging:
+        (staging / "new").mkdir()
         fresh = {}
         for name, writer in writers.items():
             path = staging / "new" / name
@@ -61,17 +62,12 @@ def _as_input_error(out: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """A hidden folder inside `out`, so that publishing is a rename on one file system."""
+def _created(out: Path) -> Iterator[None]:
+    """Make `out`, and remove it again if it stays empty."""
     created = [folder for folder in (out, *out.parents) if not folder.exists()]
     try:
         out.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(prefix=".shrinklab-unfinished-", dir=out))
-        try:
-            (staging / "new").mkdir()
-            yield staging
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        yield
     finally:
         _remove_if_empty(created)
 

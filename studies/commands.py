@@ -1,12 +1,13 @@
 """`shrinklab study`, and the same options for a study run as a script. Importing this is cheap."""
 
-import inspect
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from shrinklab.output.command_line import own_process, parameters_of, with_options
 from shrinklab.studies import STUDIES
 
 app = typer.Typer(help="Run the simulation studies.", no_args_is_help=True, add_completion=False)
@@ -52,7 +53,7 @@ def run(
     from shrinklab.analytic.base import InputError
     from shrinklab.studies.running import loading, pages, runner
 
-    status = 0
+    out, status = Path(os.path.expanduser(out)), 0
     try:
         wanted = [each for name in names for each in (STUDIES if name == "all" else [name])]
         for name in dict.fromkeys(map(loading.locate, wanted)):
@@ -78,14 +79,13 @@ def run(
 def main(script: str) -> None:
     """Run the study in `script` with the options of `run`; scripts end with ``main(__file__)``."""
 
+    @with_options(*parameters_of(run)[1:])
     def run_script(**options: Any) -> None:
         """Run this study. An interrupted run resumes when the command is repeated."""
         run([script], **options)
 
-    _, *options = inspect.signature(run).parameters.values()
-    run_script.__dict__["__signature__"] = inspect.Signature(options)
-    run_script.__annotations__ = {option.name: option.annotation for option in options}
-    typer.run(run_script)
+    with own_process():
+        typer.run(run_script)
 
 
 def _report(message: str, status: int) -> int:

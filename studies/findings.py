@@ -120,6 +120,7 @@ def remake(results: Results, out: Path) -> None:
 
 def main(results: Path = Path("results/studies"), out: Path = Path("docs/findings")) -> None:
     """Remake the figures and tables of docs/findings.md from full runs of the four divergence studies."""
+    results, out = results.expanduser(), out.expanduser()
     for name in FAMILIES:
         run = pages.read_run(results / name) if (results / name / pages.RECORD).is_file() else None
         if run is None or run.size != "full" or not run.complete:

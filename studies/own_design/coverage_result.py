@@ -10,7 +10,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 from scipy import special
 
-from shrinklab.output.folder import write_folder
+from shrinklab.output.publish import publish
 from shrinklab.output.safe_csv import write_csv
 from shrinklab.report import page
 from shrinklab.studies import theory
@@ -171,9 +171,7 @@ class CoverageResult:
             else:
                 path.write_bytes(picture if path.name == figure else report.encode())
 
-        protected = [self.source.path] if self.source.path else []
-        write_folder(Path(out), dict.fromkeys(FILES, write), protect=protected)
-        return Path(out) / html
+        return publish(out, dict.fromkeys(FILES, write), self.source.path) / html
 
     def coverage_table(self) -> pd.DataFrame:
         """Coverage as text: a row for each spread, and a column for each method that gives intervals."""

@@ -1,9 +1,9 @@
 """Find a study by name or path, and fingerprint the code that decides its results."""
 
-import ast
 import hashlib
 import importlib
 import importlib.metadata
+import os
 import platform
 import sys
 import types
@@ -15,7 +15,7 @@ from shrinklab.studies import STUDIES
 from shrinklab.studies.study import Study
 
 FOLDER = Path(__file__).resolve().parents[1]
-_LIBRARY = ("analytic", "models", "tables", "comparison")
+_LIBRARY = ("analytic", "models", "tables", "comparison", "studies")
 _PACKAGES = ("shrinklab", "numpy", "scipy", "pandas", "pymc", "pytensor", "nutpie", "arviz")
 
 
@@ -23,7 +23,7 @@ def locate(name: str | Path) -> str:
     """What any process needs to load the study: a bundled name, or a script's absolute path."""
     if str(name) in STUDIES:
         return str(name)
-    script = Path(name).resolve()
+    script = Path(os.path.expanduser(name)).resolve()
     if script.suffix != ".py":
         raise InputError(
             f"There is no study {str(name)!r}. Give a .py script or one of: {', '.join(STUDIES)}."
@@ -72,33 +72,15 @@ def _load_script(script: Path, code: bytes) -> tuple[Study, str]:
 
 
 def _fingerprint(script: Path, code: bytes) -> str:
-    """Covers the script, the neighbours that it imports, the whole library and the package versions."""
-    files = _neighbours(script, code)
-    for package in _LIBRARY:
-        folder = Path(importlib.import_module(f"shrinklab.{package}").__path__[0])
+    """Covers the script, the modules and packages beside it, the library and the package versions."""
+    files = set(script.parent.glob("*.py"))
+    folders = [marker.parent for marker in script.parent.glob("*/__init__.py")]
+    folders += [Path(importlib.import_module(f"shrinklab.{name}").__path__[0]) for name in _LIBRARY]
+    for folder in folders:
         files |= {*folder.rglob("*.py"), *folder.glob("data/*.*")}
-    contents = [code, repr(versions()).encode(), *map(_read_once, files)]
+    others = filter(os.path.isfile, files - {script})
+    contents = [code, repr(versions()).encode(), *map(_read_once, others)]
     return hashlib.sha256(b"".join(sorted(hashlib.sha256(part).digest() for part in contents))).hexdigest()
-
-
-def _neighbours(script: Path, code: bytes) -> set[Path]:
-    """Modules beside the script or among the studies that it imports, directly or not."""
-    found: set[Path] = set()
-    pending = [(script, code)]
-    while pending:
-        path, text = pending.pop()
-        for node in ast.walk(ast.parse(text, path)):
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
-            for name in (prefix + alias.name for alias in node.names):
-                inner = name.removeprefix("shrinklab.studies.")
-                module = (path.parent if inner == name else FOLDER) / inner.partition(".")[0]
-                for file in (module.with_name(f"{module.name}.py"), *module.rglob("*.py")):
-                    if file.is_file() and file not in found:
-                        found.add(file)
-                        pending.append((file, _read_once(file)))
-    return found
 
 
 @cache

@@ -1,5 +1,6 @@
 """Run a study: plan its cells, reuse the finished ones, compute the rest, and publish the results."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from shrinklab.analytic.base import InputError
+from shrinklab.output.termination import exit_on_sigterm
 from shrinklab.studies.running import cells, loading, pages
 from shrinklab.studies.running.cells import Outcome, Problem, Task
 from shrinklab.studies.running.workers import on_cluster, on_cores
@@ -27,6 +29,7 @@ class StudyFailed(RuntimeError):
         self.problems = problems
 
 
+@exit_on_sigterm()
 def run_study(
     name: str | Path,
     *,
@@ -67,7 +70,7 @@ def run_study(
         raise InputError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     if workers is not None and workers < 1:
         raise InputError(f"--workers must be at least 1, not {workers}.")
-    reference, out = loading.locate(name), Path(out)
+    reference, out = loading.locate(name), Path(os.path.expanduser(out))
     study, fingerprint = loading.load(reference)
     tasks = _plan(study, reference, size, seed)
     pages.check_destination(out, study.name)
@@ -106,14 +109,15 @@ def run_study(
 def redraw_study(name: str | Path, *, out: str | Path = Path("results/studies")) -> pd.DataFrame:
     """Remake a finished study's figures and page from its table, keeping the record of the run."""
     study, _ = loading.load(loading.locate(name))
-    folder = Path(out) / study.name
+    out = Path(os.path.expanduser(out))
+    folder = out / study.name
     try:
         run, csv = pages.read_run(folder), (folder / pages.TABLE).read_bytes()
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"{folder} holds no run to redraw. Run the study first.") from error
     if run.failed:
         raise InputError(f"{run.failed} cells failed in {folder}. Run the study again.")
-    return _publish(study, run, csv, [], Path(out))
+    return _publish(study, run, csv, [], out)
 
 
 def _plan(study: Study, reference: str, size: str, seed: int) -> list[Task]:

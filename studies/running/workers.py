@@ -1,7 +1,10 @@
 """Compute cells on local cores or on a Dask cluster, handing each back as soon as it ends."""
 
+import queue
+import sys
 import warnings
 from collections.abc import Generator
+from typing import Any
 
 import joblib
 
@@ -9,6 +12,7 @@ from shrinklab.analytic.base import InputError
 from shrinklab.studies.running.cells import Outcome, Problem, Task, compute
 
 CONNECT_SECONDS = 10
+QUIET_SECONDS = 3
 
 
 def on_cores(tasks: list[Task], workers: int | None) -> Generator[Outcome]:
@@ -35,9 +39,27 @@ def on_cluster(tasks: list[Task], scheduler: str) -> Generator[Outcome]:
         futures = {
             client.submit(compute, task, pure=False, priority=-rank): task for rank, task in enumerate(tasks)
         }
-        for future in distributed.as_completed(futures, loop=client.loop):
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        while futures:
+            future = _next_finished(finished, client, scheduler)
             task = futures.pop(future)
             try:
                 yield future.result()
             except Exception as error:  # the worker died, or lacks shrinklab
                 yield Outcome(task.key, problem=Problem.of(error, f"Cell {task}"))
+
+
+def _next_finished(finished: queue.SimpleQueue[Any], client: Any, scheduler: str) -> Any:
+    """Waits on an empty cluster too: an adaptive one starts workers only once it has tasks."""
+    was_empty = False
+    while True:
+        try:
+            return finished.get(timeout=QUIET_SECONDS)
+        except queue.Empty:
+            is_empty = client.status == "running" and not client.nthreads()
+        if is_empty and not was_empty:
+            advice = f"Waiting for one: start it with `dask worker {scheduler}`, or press Ctrl-C."
+            print(f"The Dask scheduler has no workers. {advice}", file=sys.stderr)
+        was_empty = is_empty

@@ -5,7 +5,9 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -172,6 +174,55 @@ def test_a_killed_run_resumes_to_the_same_table(script, out, serial_table):
     assert 3 <= record(out)["reused"] == saved < 7
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no SIGTERM to catch")
+def test_workers_stop_with_a_terminated_run(script, out):
+    script.with_name("hang").touch()
+    process = psutil.Popen([sys.executable, script, "--out", out, "--workers", "2"])
+    deadline = time.monotonic() + 90
+    while (
+        len(list(out.glob("toy/.cells/*.json"))) < 6
+        and process.poll() is None
+        and time.monotonic() < deadline
+    ):
+        time.sleep(0.05)
+    children = process.children(recursive=True)
+    process.terminate()
+    status = process.wait(30)
+    alive = [
+        each for each in psutil.wait_procs(children, timeout=5)[1] if each.status() != psutil.STATUS_ZOMBIE
+    ]
+    for each in alive:
+        each.kill()
+    assert len(children) >= 2 and status == 143 and alive == []
+
+
+def test_a_cluster_without_workers_is_named_and_waited_for(script, out, serial_table, monkeypatch, capsys):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(workers, "QUIET_SECONDS", 0.1)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        ThreadPoolExecutor() as pool,
+        distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster,
+    ):
+        run = pool.submit(run_study, script, out=out, scheduler=cluster.scheduler_address)
+        said, deadline = "", time.monotonic() + 30
+        while "has no workers" not in said and time.monotonic() < deadline:
+            time.sleep(0.05)
+            said += capsys.readouterr().err
+        cluster.scale(1)
+        run.result(90)
+    assert "has no workers" in said and (out / "toy/table.csv").read_bytes() == serial_table
+
+
+def test_the_home_folder_is_expanded(script, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(script.parent))
+    monkeypatch.chdir(script.parent)
+    run_study("~/toy.py", out="~/out", workers=1)
+    redraw_study("~/toy.py", out="~/out")
+    assert (script.parent / "out/toy/table.csv").exists() and not (script.parent / "~").exists()
+
+
 def test_a_cell_keeps_its_draws_when_the_design_grows(script, out):
     quick = run_study(script, out=out, workers=1).dropna(subset="units").set_index("units")["value"]
     run_study(script, out=out, workers=1, size="full")
@@ -188,12 +239,22 @@ def test_a_changed_seed_or_script_reuses_nothing(script, out):
     assert record(out)["reused"] == 0
 
 
-def test_the_fingerprint_covers_imported_neighbours_and_the_library(script, monkeypatch):
+def test_the_fingerprint_covers_neighbours_and_the_library(script, monkeypatch):
     helper = script.with_name("toy_helper.py")
     helper.write_text("POWER = 2")
-    code = b"def simulate():\n    from toy_helper import POWER\n    import shrinklab.studies.measures"
+    package = script.with_name("toy_package")
+    package.mkdir()
+    for name in ("__init__.py", "toy_inner.py"):
+        (package / name).touch()
+    code = script.read_bytes()
     read, before = loading._read_once, loading._fingerprint(script, code)
-    for edited, matters in [("toy_helper", True), ("measures", True), ("stein", True), ("pages", False)]:
+    for edited, matters in [
+        ("toy_helper", True),
+        ("toy_inner", True),
+        ("measures", True),
+        ("stein", True),
+        ("terminal", False),
+    ]:
         monkeypatch.setattr(
             loading, "_read_once", lambda path, e=edited: read(path) + b"\n" * (path.stem == e)
         )
