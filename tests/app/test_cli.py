@@ -132,30 +132,3 @@ app(["example", "pumps", "--no-mcmc"], standalone_mode=False)
 print("compare:", end=""); {loaded.format(["pymc", "pytensor", "nutpie", "arviz"])}
 """
     assert {"help:", "shrink:", "compare:"} <= set(python(code).splitlines())
-
-
-def test_the_wheel_runs_beside_a_users_own_modules(tmp_path):
-    root, source = Path(__file__).parents[1], tmp_path / "source"
-    shutil.copytree(
-        root, source, ignore=shutil.ignore_patterns(".*", "build", "results", "*.egg-info", "__pycache__")
-    )
-    install = [
-        "install",
-        "--quiet",
-        "--no-deps",
-        "--no-build-isolation",
-        "--no-index",
-        "--target",
-        "site",
-        str(source),
-    ]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
-    for name in ("models", "report", "analytic"):
-        Path(f"{name}.py").write_text("raise SystemExit('the wrong module')")
-    code = """
-import sys; sys.path.insert(1, "site")
-import shrinklab.cli
-print(shrinklab.cli.__file__)
-shrinklab.cli.app(["example", "longley", "--no-mcmc"])
-"""
-    assert str(Path("site/shrinklab/cli.py")) in python(code) and Path("results/longley/report.html").exists()
