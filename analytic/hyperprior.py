@@ -9,8 +9,10 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, InputError
 
-_PARAMETER_COUNTS = {"beta": 2, "half-normal": 1, "half-cauchy": 1, "log-normal": 2}
-_FORMS = "beta(a,b), half-normal(scale), half-cauchy(scale) or log-normal(median,sd)"
+_PARAMETER_COUNTS = {"relative-cauchy": 1, "beta": 2, "half-normal": 1, "half-cauchy": 1, "log-normal": 2}
+_FORMS = (
+    "relative-cauchy(multiple), beta(a,b), half-normal(scale), half-cauchy(scale) or log-normal(median,sd)"
+)
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,18 @@ class Hyperprior:
     Parameters
     ----------
     kind, parameters
-        ``"beta"`` is Beta(a, b) for B. ``"half-normal"`` and ``"half-cauchy"`` (a scale) and
-        ``"log-normal"`` (a median, and an sd of the log) are for the spread: tau, or one over the
-        square root of the concentration, of the gamma's rate, or of the penalty.
+        The spread is tau, or one over the square root of the concentration, of the gamma's rate, or of
+        the penalty. ``"relative-cauchy"`` is a half-Cauchy whose scale is a multiple of the spread at
+        which B is one half, so it has no units. ``"half-normal"`` and ``"half-cauchy"`` (a scale) and
+        ``"log-normal"`` (a median, and an sd of the log) are in the spread's own units.
+        ``"beta"`` is Beta(a, b) for B.
     other
         Normal: the mean and sd of mu. Binomial and Poisson: the two shapes of the mean's beta prior.
         Ridge: the degrees of freedom and scale of a scaled inverse chi-square prior for sigma^2.
     """
 
-    kind: str = "beta"
-    parameters: tuple[float, ...] = (0.5, 1.0)
+    kind: str = "relative-cauchy"
+    parameters: tuple[float, ...] = (2.0,)
     other: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
@@ -65,7 +69,8 @@ class Hyperprior:
     @property
     def tail_power(self) -> float:
         """The power of 1 / spread at which the probability of a larger spread falls."""
-        return {"beta": 2 * self.parameters[0], "half-cauchy": 1.0}.get(self.kind, np.inf)
+        powers = {"beta": 2 * self.parameters[0], "half-cauchy": 1.0, "relative-cauchy": 1.0}
+        return powers.get(self.kind, np.inf)
 
     def coefficients(self, log_reference: Any) -> tuple[Any, ...]:
         """(shift, a, b, c, d): with w = u - shift, the log density is a w - b softplus(w) - c exp(-w) - d w^2.
@@ -76,6 +81,8 @@ class Hyperprior:
         first, *rest = self.parameters
         if self.kind == "beta":
             return 0 * log_reference, first, first + rest[0], 0.0, 0.0
+        if self.kind == "relative-cauchy":
+            return 0 * log_reference - 2 * np.log(first), 0.5, 1.0, 0.0, 0.0
         shift = 2 * (log_reference - np.log(first))
         if self.kind == "log-normal":
             return shift, 0.0, 0.0, 0.0, 1 / (8 * rest[0] ** 2)

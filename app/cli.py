@@ -55,7 +55,8 @@ def _comparison_options(
     ] = None,
     joint_draws: Annotated[int | None, typer.Option(help="Draws behind ranks and differences.")] = None,
     hyperprior: Annotated[
-        str | None, typer.Option(help="Such as half-normal(0.5) or beta(1,1).", show_default="beta(0.5,1)")
+        str | None,
+        typer.Option(help="Such as half-normal(0.5) or beta(1,1).", show_default="relative-cauchy(2)"),
     ] = None,
     prior: Annotated[
         str | None, typer.Option(metavar="NAME=VALUE,..", help="Add Bayes with this fixed prior.")

@@ -50,6 +50,8 @@ def _spread(prior: Hyperprior, reference: float) -> Any:
     if prior.kind == "beta":
         shrinkage = pm.Beta("shrinkage", *prior.parameters)
         return reference * pt.sqrt((1 - shrinkage) / shrinkage)
+    if prior.kind == "relative-cauchy":
+        return reference * pm.HalfCauchy("relative_spread", prior.parameters[0])
     if prior.kind == "log-normal":
         return pm.LogNormal("spread", np.log(prior.parameters[0]), prior.parameters[1])
     return {"half-normal": pm.HalfNormal, "half-cauchy": pm.HalfCauchy}[prior.kind](

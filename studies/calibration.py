@@ -46,11 +46,11 @@ def hyperprior_of(table: Family, name: str) -> Hyperprior:
 
 def draw_hyper(table: Family, prior: Hyperprior, rng: np.random.Generator) -> tuple[float, float]:
     """The spread, and the mean or sigma."""
-    (first, second), (a, b) = prior.parameters, OTHER[table.name]
-    if prior.kind == "beta":
-        spread = model_trials.spread_at(table, rng.beta(first, second))
+    (first, *rest), (a, b) = prior.parameters, OTHER[table.name]
+    if prior.kind == "relative-cauchy":
+        spread = model_trials.spread_at(table, 0.5) * first * abs(rng.standard_cauchy())
     else:
-        spread = rng.lognormal(np.log(first), second)
+        spread = rng.lognormal(np.log(first), rest[0])
     if isinstance(table, Ridge):
         return spread, b * np.sqrt(a / rng.chisquare(a))
     if isinstance(table, Poisson):
@@ -232,7 +232,7 @@ STUDY = Study(
     title="Calibration of the PyMC models",
     aim="Check that each PyMC model, as it is sampled, gives the posterior that it claims to.",
     data=f"Hyperparameters are drawn from a proper prior, then {UNITS} units, then their data. "
-    f"{model_trials.DESIGNS} default: a typical unit's shrinkage is Beta(1/2, 1). mild: the spread is "
+    f"{model_trials.DESIGNS} default: the spread is half-Cauchy, as in every fit. mild: the spread is "
     "log-normal with log sd 0.5, about a shrinkage of 0.4. In both, mu is N(0, 2^2), the binomial mean "
     "Beta(2, 4), a typical expected Poisson count beta prime(6, 3), and sigma^2 scaled inverse "
     f"chi-square(6, 1). The flexible model has {5 * UNITS} units, its own prior, and fixed components.",

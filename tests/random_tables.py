@@ -94,7 +94,8 @@ def zoomed_grid(log_density, low, high, size):
 
 
 def log_prior(u):
-    return special.log_expit(u) / 2 + special.log_expit(-u)
+    """The default: the spread over its reference, exp(-u / 2), is half-Cauchy with scale 2."""
+    return stats.halfcauchy.logpdf(np.exp(-u / 2), scale=2) - u / 2
 
 
 def slow_normal(data, units):

@@ -155,5 +155,5 @@ def figures(table: pd.DataFrame) -> Iterator[Plot]:
         "hyperpriors",
         [("", select(rows, measure=measure)) for measure in measures],
         "method",
-        "Full Bayes with other beta hyperpriors for the shrinkage, against the default, beta(0.5,1).",
+        "Full Bayes with beta hyperpriors for the shrinkage, against the default half-Cauchy spread.",
     )

@@ -27,7 +27,8 @@ def shrink(name, method, **options):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_exact_matches_brute_force_integration(name):
     expected = pd.DataFrame(REFERENCE[name]["full_bayes"])
-    errors = (shrink(name, "exact").table[expected.columns].head(20) - expected).div(expected["sd"], axis=0)
+    found = shrink(name, "exact", hyperprior="beta(0.5,1)").table
+    errors = (found[expected.columns].head(20) - expected).div(expected["sd"], axis=0)
     assert errors[["mean", "sd"]].abs().max().max() < 1e-4
     assert errors[["lower", "upper"]].abs().max().max() < 1e-3
 

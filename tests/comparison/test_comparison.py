@@ -76,7 +76,7 @@ def test_sensitivity_covers_three_other_hyperpriors_and_the_users():
     found = result.sensitivity.set_index("hyperprior")
     assert len(found) == 5 and found.index[found["in_use"]].tolist() == ["half-normal(2)"]
     gap = (shrinklab.shrink(table, "normal").table["mean"] - result.exact.table["mean"]).abs().max()
-    assert_allclose(found.loc["beta(0.5,1)", "largest_difference"], gap)
+    assert_allclose(found.loc["relative-cauchy(2)", "largest_difference"], gap)
     assert "verdict" in result.answer.hyperprior
 
 
