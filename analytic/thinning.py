@@ -14,6 +14,8 @@ from shrinklab.analytic.mixture import mixture_moments
 
 _PROBES_PER_FEATURE = 8
 _MOST_FEATURE_UNITS = 20_000
+# Near complete pooling the components are narrow, and the space takes more probes to learn.
+_MOST_ATTEMPTS = 8
 
 
 def thin(data: Family, nodes: Nodes, tolerance: float) -> Nodes:
@@ -37,14 +39,14 @@ def _new_weights(data: Family, nodes: Nodes, tolerance: float) -> Array:
     root = np.sqrt(weights)
     extreme, *ordinary = _probe_units(data, nodes)
     known = _probe_functions(data, nodes, np.union1d(extreme, ordinary[0]), 0)
-    for attempt, units in enumerate(ordinary[1:], 1):
+    for attempt in range(1, _MOST_ATTEMPTS + 1):
         _, sizes, basis = np.linalg.svd(known * root, full_matrices=False)
         basis = basis[sizes > tolerance / 4]
         if 2 * len(basis) > len(weights):
             break
         thinned = root * nnls(basis, basis @ root, maxiter=50 * len(weights))[0]
         thinned /= thinned.sum()
-        fresh = _probe_functions(data, nodes, np.union1d(extreme, units), attempt)
+        fresh = _probe_functions(data, nodes, np.union1d(extreme, ordinary[attempt % len(ordinary)]), attempt)
         known = np.concatenate([known, fresh])
         if np.abs(known @ (thinned - weights)).max() < tolerance:
             return thinned

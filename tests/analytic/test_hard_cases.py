@@ -19,7 +19,7 @@ WIDE_Y = [1, 2.5, -1, 0.5]
 
 def test_spread_estimated_as_zero():
     table = {"estimate": [1.1, 0.4, 0.9, 1.6, 0.7, 1.3], "se": [1] * 6}
-    result = compare(table, "normal", mcmc=False)
+    result = compare(table, "normal", mcmc=False, hyperprior="beta(0.5,1)")
     assert result.fits["reml"].hyper["tau"] == 0
     assert_allclose(result.fits["reml"].table[["mean", "sd"]], [[1.0, 0.408]] * 6, atol=5e-4)
     assert_allclose(
@@ -108,7 +108,7 @@ def test_a_new_poisson_units_mean_counts_its_long_tail():
     v = log_shape - u
     rising = sum(np.log(shape + j) for count in counts for j in range(count))
     logs = rising - 3 * shape * np.logaddexp(0, -u) - counts.sum() * np.logaddexp(0, u) + np.log(np.cosh(t))
-    logs += u / 2 - 1.5 * np.logaddexp(0, u) + v / 2 - np.logaddexp(0, v)
+    logs += u / 2 - np.logaddexp(0, u + np.log(4)) + v / 2 - np.logaddexp(0, v)
     assert_allclose(
         fit(Poisson(counts)).new_units().mean, np.exp(logs + v).sum() / np.exp(logs).sum(), rtol=1e-4
     )
@@ -210,9 +210,9 @@ def test_a_mixture_fit_does_not_stop_early(monkeypatch):
 
 
 def test_more_predictors_than_rows():
-    found = shrink(WIDE.assign(y=WIDE_Y), "ridge").table
+    found = shrink(WIDE.assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table
     assert_allclose(found.loc[0, ["mean", "sd"]].astype(float), [-0.0924, 0.7190], atol=5e-5)
-    assert_allclose(shrink((WIDE + 1000).assign(y=WIDE_Y), "ridge").table[SUMMARY], found[SUMMARY], rtol=1e-8)
+    assert_allclose(shrink((WIDE + 1000).assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table[SUMMARY], found[SUMMARY], rtol=1e-8)
 
 
 def test_unseen_directions_keep_their_prior_variance():
