@@ -40,7 +40,8 @@ def use_plain_ticks(figure: Figure) -> None:
         if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext | ticker.LogitFormatter):
             axis.set_major_formatter(_plain)
             if isinstance(axis.get_major_locator(), ticker.LogLocator):
-                axis.set_major_locator(_RoundNumbers(_MOST_TICKS))
+                # Labels side by side need more room, and a study's panels are often narrow.
+                axis.set_major_locator(_RoundNumbers(_MOST_TICKS - (axis is axis.axes.xaxis)))
         if isinstance(axis.get_minor_formatter(), ticker.LogFormatterMathtext | ticker.LogitFormatter):
             axis.set_minor_formatter(ticker.NullFormatter())
 
