@@ -1,6 +1,6 @@
 """The functions that users call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,7 +14,8 @@ from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.groups import MOST_GROUP_FOLDERS, GroupResults
 from shrinklab.models.settings import MODELS, Sampler, SamplingSettings
 from shrinklab.result import Result
-from shrinklab.tables.table import Source, Table, TableOptions, load_groups, load_table
+from shrinklab.tables.options import OPTION_NAMES, options_from
+from shrinklab.tables.table import Source, Table, load_groups, load_table
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -47,7 +48,7 @@ def shrink(
     Parameters
     ----------
     table
-        A DataFrame, or the path of a CSV, TSV, xlsx or Parquet file.
+        A pandas, polars or Arrow table, or the path of a CSV, TSV, xlsx or Parquet file.
     family
         "normal", "binomial", "poisson" or "ridge".
     method
@@ -122,27 +123,29 @@ def compare(
         joint_draws=joint_draws,
     )
     progress("Reading the table")
-    return Result(_load(table, family, table_options), request, progress)
+    return Result(_load(table, family, table_options, compare), request, progress)
 
 
 def compare_groups(
     table: Source, family: str, by: str, *, progress: Progress = no_progress, **options: Any
 ) -> GroupResults:
     """Run `compare`, with the same `options`, on each group of rows that share a value of column `by`."""
-    reading = {name: options.pop(name) for name in list(options) if name in TableOptions.__dataclass_fields__}
+    reading = options_from(options, compare, compare_groups)
+    options = {name: value for name, value in options.items() if name not in OPTION_NAMES}
     progress("Reading the table")
-    tables = load_groups(table, family, by, TableOptions(**reading))
-    if len(tables) > MOST_GROUP_FOLDERS and options.get("joint_draws") is None:
+    groups = load_groups(table, family, by, reading)
+    if len(groups.tables) > MOST_GROUP_FOLDERS and options.get("joint_draws") is None:
         options["joint_draws"] = _DRAWS_FOR_MANY_GROUPS
     versus = options.pop("versus", None)
-    holds = {id(each) for each in tables.values() if isinstance(each, Table) and versus in each.labels}
-    if versus is not None and not holds:
+    versus = None if versus is None else str(versus)
+    tables = [each for each in groups.tables.values() if isinstance(each, Table)]
+    if versus is not None and not any(versus in each.labels for each in tables):
         raise InputError(f"No group has a unit labelled {versus!r}.")
 
     def compare_group(group: Table) -> Result:
-        return compare(group, family, versus=versus if id(group) in holds else None, **options)
+        return compare(group, family, versus=versus if versus in group.labels else None, **options)
 
-    return GroupResults(by, tables, compare_group, progress)
+    return GroupResults(by, groups, compare_group, progress, versus)
 
 
 def model(
@@ -156,7 +159,7 @@ def model(
     """The PyMC model of a table, to sample or extend: "collapsed", "centred", "non-centred" or "flexible"."""
     from shrinklab import models
 
-    data = _load(table, family, table_options).data
+    data = _load(table, family, table_options, model).data
     if form == "collapsed":
         return models.collapsed_model(data, hyperprior)
     if form in MODELS:
@@ -171,5 +174,8 @@ def example(name: str) -> pd.DataFrame:
     return pd.read_csv(find_example(name).path)
 
 
-def _load(table: Source | Table, family: str, table_options: dict[str, Any]) -> Table:
-    return table if isinstance(table, Table) else load_table(table, family, TableOptions(**table_options))
+def _load(
+    table: Source | Table, family: str, keywords: dict[str, Any], caller: Callable[..., object] = shrink
+) -> Table:
+    options = options_from(keywords, caller)
+    return table if isinstance(table, Table) else load_table(table, family, options)

@@ -1,11 +1,12 @@
 """Many groups in one file, each compared on its own."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import InputError
@@ -14,9 +15,11 @@ from shrinklab.comparison.request import Progress, no_progress
 from shrinklab.output import contents
 from shrinklab.output.safe_csv import write_csv
 from shrinklab.result import Result, Writers, publish, write_text
-from shrinklab.tables.table import Table
+from shrinklab.tables.cells import list_names, quoted, some
+from shrinklab.tables.table import Groups, Table
 
 MOST_GROUP_FOLDERS = 50
+_MOST_ROWS_LISTED = 10
 NOT_FITTED = "not fitted"
 POOLED_COLUMNS = ["pooled", "pooled_lower", "pooled_upper"]
 
@@ -27,11 +30,13 @@ class GroupResults:
     def __init__(
         self,
         by: str,
-        tables: Mapping[str, Table | InputError],
+        groups: Groups,
         compare: Callable[[Table], Result],
         progress: Progress,
+        versus: str | None = None,
     ) -> None:
-        self.by, self.names = by, list(tables)
+        tables = groups.tables
+        self.by, self.names, self.versus, self._groups = by, list(tables), versus, groups
         self.results: dict[str, Result] = {}
         self.refused: dict[str, str] = {}
         for place, (name, table) in enumerate(tables.items(), 1):
@@ -43,7 +48,8 @@ class GroupResults:
             except InputError as reason:
                 self.refused[name] = str(reason)
         if not self.results:
-            raise InputError(f"No group can be fitted. For the first: {next(iter(self.refused.values()))}")
+            first = next(iter(self.refused.values()), "it has no rows.")
+            raise InputError(f"No group can be fitted. For the first: {first}")
 
     def __getitem__(self, name: str) -> Result:
         return self.results[name]
@@ -52,6 +58,16 @@ class GroupResults:
     def failed(self) -> list[str]:
         """The groups in which some method failed its checks."""
         return [name for name, result in self.results.items() if result.failed]
+
+    @property
+    def notes(self) -> list[str]:
+        """How the file was read: the notes that every fitted group has, and which rows were left out."""
+        first, *others = (result.source.notes for result in self.results.values())
+        notes = [note for note in first if all(note in each for each in others)]
+        if len(left_out := self._groups.input.numbers[~self._groups.input.fitted]):
+            rows = some(map(str, left_out[:_MOST_ROWS_LISTED]), len(left_out))
+            notes.append(f"Rows left out: {rows}.")
+        return notes
 
     @cached_property
     def folders(self) -> dict[str, str]:
@@ -89,24 +105,30 @@ class GroupResults:
             f"plugin_{result.source.data.spread_name}": result.plug_in.hyper[result.source.data.spread_name],
             "plugin_at_boundary": result.plug_in.at_boundary,
             **figures,
-            "remarks": " ".join([*failures, *result.cautions]),
+            "remarks": " ".join([*failures, *self._lacks_versus(result), *result.cautions]),
         }
 
+    def _lacks_versus(self, result: Result) -> list[str]:
+        if self.versus is None or result.request.versus is not None:
+            return []
+        alike = [label for label in result.source.labels if label.casefold() == self.versus.casefold()]
+        hint = f" It has {list_names(alike)}." if alike else ""
+        return [f"This group has no unit labelled {quoted(self.versus)}, so its differences are empty.{hint}"]
+
     def _stacked(self, table_of: Callable[[Result], pd.DataFrame]) -> pd.DataFrame:
-        frames = []
-        for name, result in self.results.items():
-            frame = table_of(result)
-            if "group" in frame:
-                is_same = (frame["group"].astype(str) == name).all()
-                frame = (
-                    frame.drop(columns="group") if is_same else frame.rename(columns={"group": "input_group"})
-                )
-            frames.append(frame.assign(group=name)[["group", *frame.columns]])
+        frames = [_with_group(table_of(result), name) for name, result in self.results.items()]
         return pd.concat(frames, ignore_index=True)
 
     @property
     def estimates(self) -> pd.DataFrame:
-        return self._stacked(lambda result: result.estimates)
+        """Every input row in order, with the reason where it has no estimate; in a regression, group by group."""
+        results, rows, groups = self.results.values(), self._groups.input, self._groups.group_of_row
+        if not next(iter(results)).source.data.rows_are_units:
+            return self._stacked(lambda result: result.estimates)
+        ours = pd.concat([contents.unit_results(result).set_axis(result.source.rows) for result in results])
+        refusals = pd.Series(groups).map(self.refused).fillna("").to_numpy(dtype=object)
+        frame = contents.beside_input(rows, ours, np.where(rows.fitted, refusals, rows.reasons_in_words))
+        return _with_group(frame, pd.Series(groups, dtype="str"))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -116,6 +138,14 @@ class GroupResults:
             "by": self.by,
             "groups": groups,
             "refused": self.refused,
+            "notes": [
+                *self.notes,
+                *(
+                    f"{name}: {note}"
+                    for name, each in self.results.items()
+                    for note in self._lacks_versus(each)
+                ),
+            ],
         }
 
     def html(self) -> str:
@@ -143,10 +173,17 @@ class GroupResults:
         return self.verdicts.to_html(index=False, max_rows=60, classes="tex2jax_ignore mathjax_ignore")
 
 
+def _with_group(frame: pd.DataFrame, group: "str | pd.Series") -> pd.DataFrame:
+    if "group" in frame:
+        is_same = (frame["group"].astype(str).fillna("") == group).all()
+        frame = frame.drop(columns="group") if is_same else frame.rename(columns={"group": "input_group"})
+    return frame.assign(group=group)[["group", *frame.columns]]
+
+
 def _pooled(result: Result) -> dict[str, float]:
     """Full Bayes's population mean with its interval, as shown: a ratio, where ratios are."""
     source = result.source
-    if source.family == "ridge":
+    if not source.data.rows_are_units:
         return {}
     row = POOLED if source.covariate_names else source.data.hyper_names[0]
     values = source.shown(result.exact.population.loc[[row], ["median", "lower", "upper"]].to_numpy(float)[0])

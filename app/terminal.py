@@ -187,6 +187,8 @@ def show_groups(groups: GroupResults) -> None:
             ", ".join(f"{verdict}: {count:,}" for verdict, count in frame["verdict"].value_counts().items())
         )
     )
+    for note in groups.notes:
+        console.print(_text(note, "dim"))
     remarked = frame[frame["remarks"] != ""]
     for _, row in remarked.head(_MOST_GROUPS).iterrows():
         console.print(_text(f"{row['group']}: {row['remarks']}", "yellow"))

@@ -223,7 +223,7 @@ class Fit:
         """Shrink new units towards the fitted population, each by its own data alone."""
         if self.source.family == "ridge":
             raise NotApplicable("ridge has no new units; use predict for new rows")
-        table = self.source.like(new)
+        table = self.source.schema.read(new)
         assert isinstance(table.data, UnitFamily)
         return self._summary(table.labels, self.estimate.new_units(table.data))
 
@@ -232,14 +232,14 @@ class Fit:
         data, nodes = self.estimate.data, self.estimate.nodes
         if new is None and noise and not isinstance(data, Ridge):
             return self._summary(np.array([NEW_UNIT], dtype=object), self.estimate.new_units())
-        if new is None or not self.source.terms:
+        if new is None or not self.source.schema.terms:
             raise InputError(
                 "predict takes new rows for ridge and for covariates; update takes new units' data, and "
                 "population has the mean"
             )
         if nodes is None:
             raise NotApplicable(f"method {self.method!r} gives no predictions")
-        rows = self.source.design(new)
+        rows = self.source.schema.design(new)
         if isinstance(data, Ridge):
             law = data.predictions(nodes, rows, noise=noise)
         else:

@@ -13,14 +13,25 @@ import pandas as pd
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.wording.answer import plain_answer
 from shrinklab.output.safe_csv import write_csv
+from shrinklab.tables.cells import Labels
+from shrinklab.tables.input_rows import InputRows
 
 FORMAT_VERSION = 1
 FAILED_MARK = " (FAILED CHECKS)"
+LEFT_OUT = "left_out"
 _SUMMARY = ["mean", "sd", "lower", "upper"]
 
 
 def estimates(result: Comparison) -> pd.DataFrame:
-    """One row per unit: the user's columns, the raw value, full Bayes, the plug-in and the decisions."""
+    """One row per input row, or in a regression per coefficient: the user's columns, then ours."""
+    source, ours = result.source, unit_results(result)
+    if not source.data.rows_are_units:
+        return pd.concat([source.label_column.rename("unit"), ours], axis="columns")
+    return beside_input(source.input, ours.set_axis(source.rows), source.input.reasons_in_words)
+
+
+def unit_results(result: Comparison) -> pd.DataFrame:
+    """One row per unit: the raw value, full Bayes, the plug-in and the decisions."""
     source, kind = result.source, result.source.data.distinct()[1]
     raw = result.fits["raw"].distinct.mean[kind] if "raw" in result.fits else np.full(len(kind), np.nan)
     ours: dict[Hashable, Any] = {"raw": raw}
@@ -33,10 +44,17 @@ def estimates(result: Comparison) -> pd.DataFrame:
         gaps = result.judgements[result.plug_in.method].units
         ours |= {"shift": gaps.shift[kind], "held": gaps.held[kind], "width_ratio": gaps.width_ratio[kind]}
     ours |= result.decisions.table.items()
+    return pd.DataFrame(ours, copy=False)
 
-    labels = result.exact.table["unit"]
+
+def beside_input(rows: InputRows, results: pd.DataFrame, reasons: Labels) -> pd.DataFrame:
+    """Every input row in order, with its `results`, which are indexed by row number, or the reason for none."""
+    ours = dict(results.reindex(rows.numbers).reset_index(drop=True).items())
+    if len(results) < len(rows.numbers):
+        ours[LEFT_OUT] = pd.Series(reasons, dtype="str")
+    labels = pd.Series(rows.labels, dtype="str")
     theirs: dict[Hashable, Any] = {"unit": labels}
-    for name, column in source.columns.items():
+    for name, column in rows.columns.items():
         if name == "unit" and column.astype(str).equals(labels):
             continue
         while name in ours or name in theirs:

@@ -41,6 +41,8 @@ def write_csv(frame: pd.DataFrame, path: Path, more: Iterable[pd.DataFrame] = ()
 def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True)
+    if column.dtype.kind in "OSV" and not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(str, na_action="ignore")  # bytes need not be text
     return _guarded(pa.array(column.astype("str"), pa.large_string(), from_pandas=True))
 
 

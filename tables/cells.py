@@ -22,6 +22,11 @@ from shrinklab.tables.words import counted
 type Text = Any  # an Arrow array of strings; pyarrow has no type information
 type Labels = NDArray[np.object_]
 
+UNCALCULATED = "#UNCALCULATED"  # stands for a workbook's formula that was saved without its value
+_EXACT_IN_FLOAT = 2**53
+_LONGEST_QUOTE = 60
+_MOST_ROWS_LISTED, _MOST_NAMES_LISTED = 5, 15
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -31,30 +36,40 @@ class Column:
     typed: Text | None = None
     stored: NDArray[Any] | None = None
     categorical: bool = False
+    position: int = 0  # in the file, from 1
 
     @classmethod
-    def of_objects(cls, name: str, cells: Sequence[object]) -> Self:
+    def of_objects(cls, name: str, cells: Sequence[object], position: int) -> Self:
         kinds = set(map(type, cells))
         if kinds <= {str}:
-            return cls(name, pa.array(cells, pa.large_string()))
-        if kinds <= {float, int}:
-            return cls(name, stored=np.array(cells, dtype=float))
-        stored = np.array(
-            [cell if isinstance(cell, Real | Decimal) else np.nan for cell in cells], dtype=float
+            return cls(name, pa.array(cells, pa.large_string()), position=position)
+        numbers = (
+            cells
+            if kinds <= {float, int}
+            else [c if isinstance(c, Real | Decimal) else np.nan for c in cells]
         )
-        return cls(name, pa.array(map(as_text, cells), pa.large_string()), stored)
+        stored = np.array(numbers, dtype=float)
+        if kinds <= {float} or (kinds <= {float, int} and not (np.abs(stored) >= _EXACT_IN_FLOAT).any()):
+            return cls(name, stored=stored, position=position)
+        return cls(name, pa.array(map(as_text, cells), pa.large_string()), stored, position=position)
 
     @classmethod
-    def of_series(cls, name: str, series: pd.Series) -> Self:
+    def of_series(cls, name: str, series: pd.Series, position: int) -> Self:
         dtype = series.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            return cls(name, stored=series.to_numpy())
+            return cls(name, stored=series.to_numpy(), position=position)
         if dtype.kind in "biuf":
-            return cls(name, stored=series.to_numpy(dtype=float, na_value=np.nan))
+            stored = series.to_numpy(dtype=float, na_value=np.nan)
+            too_long = dtype.kind in "iu" and (np.abs(stored) >= _EXACT_IN_FLOAT).any()
+            digits = pa.array(series.array).cast(pa.large_string()) if too_long else None
+            return cls(name, digits, stored, position=position)
         if isinstance(dtype, pd.StringDtype):
-            return cls(name, pa.array(series.array, pa.large_string()))
-        cells = series.astype(object).where(series.notna(), "").tolist()
-        return replace(cls.of_objects(name, cells), categorical=isinstance(dtype, pd.CategoricalDtype))
+            return cls(name, pa.array(series.array, pa.large_string()), position=position)
+        if isinstance(dtype, pd.CategoricalDtype):
+            levels = np.array([*dtype.categories.astype(object), ""], dtype=object)
+            cells = levels[series.cat.codes.to_numpy()].tolist()
+            return replace(cls.of_objects(name, cells, position), categorical=True)
+        return cls.of_objects(name, series.astype(object).where(series.notna(), "").tolist(), position)
 
     @cached_property
     def text(self) -> Text:
@@ -85,6 +100,14 @@ class Column:
         merged, levels = pd.factorize(names)
         return merged[to_numpy(pc.index_in(self.text, distinct))], list(levels)
 
+    def members(self) -> list[Index]:
+        """The rows of each of the `categories`."""
+        codes = self.categories[0]
+        return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+    def contains(self, pattern: str) -> Mask:
+        return to_numpy(pc.match_substring_regex(self.text, pattern, ignore_case=True))
+
     def take(self, at: Index) -> Self:
         return replace(
             self,
@@ -107,6 +130,7 @@ class Sheet:
     separator: str | None = None
     frame: pd.DataFrame | None = None  # the same cells in the user's own types, if they came so
     label: Column | None = None  # names rows in messages
+    notes: tuple[str, ...] = ()  # on how the file was read
 
     @property
     def names(self) -> list[str]:
@@ -127,7 +151,7 @@ class Sheet:
         return f"row {self.rows[at]}" + (f" ({quoted(label)})" if label else "")
 
     def list_rows(self, at: Index) -> str:
-        return some((self.row(i) for i in at[:5]), len(at))
+        return some((self.row(i) for i in at[:_MOST_ROWS_LISTED]), len(at))
 
     def refuse(self, bad: Mask, column: Column | None, problem: str) -> None:
         """Raise for the first bad row, if any. The cell, where there is one, is the problem's subject."""
@@ -164,7 +188,7 @@ def key(name: str) -> str:
 
 def quoted(text: str) -> str:
     """User's text for a message: short, and with control characters spelled out."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
 
 
 def some(items: Iterable[str], total: int) -> str:
@@ -173,4 +197,4 @@ def some(items: Iterable[str], total: int) -> str:
 
 
 def list_names(names: Sequence[str]) -> str:
-    return some(map(quoted, names[:15]), len(names))
+    return some(map(quoted, names[:_MOST_NAMES_LISTED]), len(names))

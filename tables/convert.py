@@ -1,14 +1,16 @@
 """Each form of table: its impossible rows, its arrays, and what a reader should know about them."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shrinklab.analytic.base import Array, InputError, Mask
+from shrinklab.analytic.family import Family
 from shrinklab.tables import effects, limits
-from shrinklab.tables.cells import Column, Sheet, list_names, quoted
+from shrinklab.tables.cells import Column, Sheet, quoted
+from shrinklab.tables.options import TableOptions
+from shrinklab.tables.pools import Effects, last_place
+from shrinklab.tables.scales import RATIOS, may_be_ratio, natural_log_factor
 
 COUNTS = frozenset(
     [
@@ -20,20 +22,19 @@ COUNTS = frozenset(
         "events2",
         "nonevents1",
         "nonevents2",
+        "n",
         "n1",
         "n2",
     ]
 )
 _MAY_BE_INFINITE = ("se", "variance", "lower", "upper")
-_NEVER_NEGATIVE = COUNTS | {"se", "variance", "sd1", "sd2", "exposure", "expected"}
-_RATIOS = ("odds-ratio", "risk-ratio", "hazard-ratio", "lift", "ratio")
+_NEVER_NEGATIVE = COUNTS | {"se", "variance", "sd", "sd1", "sd2", "exposure", "expected"}
 _WORDS = {"difference": "estimate", "log-ratio": "ratio", "smd": "standardised mean difference"}
-_EXPOSURE_LIKE = re.compile(
-    r"(?i)expos|expect|popul|duration|hours|days|weeks|months|years|miles|at.?risk|^(n|e|t|time|size|pop|offset)$"
-)
 _SPARSE_CELL = 5
 _SMALL_ARM = 10
 _OFF_CENTRE = 0.2
+_SLIGHTLY_OFF_CENTRE = 0.03
+_OTHER_SE = 0.1  # relative gap between an se and the one that its interval implies
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,15 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Units:
+class Converted:
     """A form's arrays for every row of a sheet, and how to present them."""
 
     arrays: dict[str, Array]
     measure: str
+    informative: Mask
     log_scale: bool = False
     null_value: float | None = None
     notes: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
 
 
@@ -65,10 +66,12 @@ class Roles:
     """The numbers of each role, with the cells that they came from."""
 
     sheet: Sheet
+    family: type[Family]
     columns: dict[str, Column]
     values: dict[str, Array]
     measure: str | None
-    ci_level: float
+    options: TableOptions
+    interval: tuple[Array, Array] | None = None  # one that stands unused beside an se
 
     def refuse(self, bad: Mask, role: str, problem: str) -> None:
         self.sheet.refuse(bad, self.columns.get(role), problem)
@@ -84,32 +87,40 @@ def check_magnitude(sheet: Sheet, column: Column, values: Array, *, infinite: bo
         sheet.refuse(large & np.isfinite(values), column, f"is beyond {limits.MAX_MAGNITUDE:g}. Rescale it.")
 
 
-def to_units(form: str, roles: Roles) -> Units:
+def checked_numbers(roles: Roles, fitted: Mask) -> Roles:
+    """The fitted rows' numbers, with counts made whole; NaN in the other rows."""
+    checked = {
+        role: values if fitted.all() else np.where(fitted, values, np.nan)
+        for role, values in roles.values.items()
+    }
     for role, column in roles.columns.items():
-        values = roles.values[role]
+        values = checked[role]
         check_magnitude(roles.sheet, column, values, infinite=role in _MAY_BE_INFINITE)
         if role in _NEVER_NEGATIVE:
             roles.refuse(values < 0, role, "is negative, which is impossible here.")
         if role in COUNTS:
             # A count computed as a rate times a size may be off in its last digits.
-            roles.values[role] = whole = np.rint(values)
+            checked[role] = whole = np.rint(values)
             fractional = np.abs(values - whole) > 1e-9 + 1e-15 * whole
             roles.refuse(fractional, role, "is not a whole number, as a count must be.")
             roles.refuse(
                 whole > limits.MAX_COUNT, role, f"is beyond the largest count, {limits.MAX_COUNT:g}."
             )
-    return _CONVERTERS[form](roles)
+    return replace(roles, values=checked)
 
 
-def _binomial(roles: Roles) -> Units:
+def from_trials(roles: Roles) -> Converted:
     successes, trials = roles.values["successes"], roles.values["trials"]
     roles.refuse(
         successes > trials, "successes", f"is more than the row's trials, in {roles.name('trials')}."
     )
-    return Units(dict(roles.values), "proportion", remarks=[_no_information(trials == 0)])
+    informative = trials * roles.values.get("frequency", 1) > 0
+    return Converted(
+        dict(roles.values), roles.family.measure, informative, remarks=[_no_information(trials == 0)]
+    )
 
 
-def _poisson(roles: Roles) -> Units:
+def from_counts(roles: Roles) -> Converted:
     arrays: dict[str, Array] = {
         role: roles.values[role] for role in ("count", "frequency") if role in roles.values
     }
@@ -118,28 +129,70 @@ def _poisson(roles: Roles) -> Units:
     if role is None:
         arrays["exposure"] = np.ones(len(count))
         note = "Every unit has exposure 1, as no column was named with --exposure or --expected."
-        if likely := [name for name in roles.sheet.names if _EXPOSURE_LIKE.search(name)]:
-            caution = f"{note} If {list_names(likely)} is the exposure, name it."
-            return Units(arrays, "rate", cautions=[caution])
-        return Units(arrays, "rate", notes=[note])
+        return Converted(
+            arrays, roles.family.measure, arrays.get("frequency", arrays["exposure"]) > 0, notes=[note]
+        )
     arrays["exposure"] = exposure = roles.values[role]
     roles.refuse((exposure == 0) & (count > 0), role, "is impossible: the row has events but no exposure.")
-    remarks = [_no_information(exposure == 0)]
+    remarks, informative = [_no_information(exposure == 0)], exposure * arrays.get("frequency", 1) > 0
     if role == "expected":
         note = f"Rates are observed over expected, with the expected counts in {roles.name(role)}."
-        return Units(arrays, "observed over expected", null_value=1.0, notes=[note], remarks=remarks)
+        return Converted(
+            arrays, "observed over expected", informative, null_value=1.0, notes=[note], remarks=remarks
+        )
     both = "expected" in roles.values
     notes = (
         [f"Rates are per unit of {roles.name(role)}; --expected would use expected counts."] if both else []
     )
-    return Units(arrays, "rate", notes=notes, remarks=remarks)
+    return Converted(arrays, roles.family.measure, informative, notes=notes, remarks=remarks)
 
 
-def _ridge(roles: Roles) -> Units:
-    return Units(dict(roles.values), "coefficient", null_value=0.0)
+def as_given(roles: Roles) -> Converted:
+    """A family's columns as they stand."""
+    for role, column in roles.columns.items():
+        check_magnitude(roles.sheet, column, roles.values[role], infinite=roles.family.rows_are_units)
+    informative = np.ones(len(roles.sheet.rows), dtype=bool)
+    null_value = None if roles.family.rows_are_units else 0.0
+    return Converted(dict(roles.values), roles.family.measure, informative, null_value=null_value)
 
 
-def _estimate(roles: Roles) -> Units:
+def from_sample(roles: Roles) -> Converted:
+    role, size = "sd" if "sd" in roles.values else "variance", roles.values["n"]
+    roles.refuse(size < 2, "n", "is too few: a standard deviation needs at least 2.")
+    variance = roles.values["sd"] ** 2 if role == "sd" else roles.values["variance"]
+    note = f"Standard errors come from the samples' spread, {roles.name(role)}, and size, {roles.name('n')}."
+    return _normal(roles, roles.values["estimate"], np.sqrt(variance / size), role, "difference", note, [])
+
+
+def estimate_effects(roles: Roles) -> Effects:
+    estimate, slack = roles.values["estimate"], last_place(roles.values["estimate"]) / 2
+    if "se" in roles.values:
+        se = roles.values["se"]
+        se_slack = np.full(len(se), last_place(se) / 2)
+    else:
+        se = np.sqrt(roles.values["variance"])
+        se_slack = last_place(roles.values["variance"]) / (4 * se)
+    if roles.measure not in RATIOS:
+        return Effects(estimate, se, np.full(len(se), slack), se_slack)
+    unit = estimate if roles.options.se_scale == "ratio" else 1.0
+    return Effects(np.log(estimate), se / unit, slack / estimate, se_slack / unit)
+
+
+def interval_effects(roles: Roles) -> Effects:
+    values = [roles.values[role] for role in ("estimate", "lower", "upper")]
+    slacks = [np.full(len(each), last_place(each) / 2) for each in values]
+    if roles.measure in RATIOS:
+        slacks = [slack / each for slack, each in zip(slacks, values, strict=True)]
+        values = [np.log(each) for each in values]
+    level = roles.options.ci_level
+    se, se_slack = (
+        effects.se_from_interval(values[1], values[2], level),
+        effects.se_from_interval(-slacks[1], slacks[2], level),
+    )
+    return Effects(values[0], se, slacks[0], se_slack)
+
+
+def from_estimate(roles: Roles) -> Converted:
     role = "se" if "se" in roles.values else "variance"
     se = roles.values["se"] if role == "se" else np.sqrt(roles.values["variance"])
     if role == "se" and "variance" in roles.values:
@@ -152,7 +205,57 @@ def _estimate(roles: Roles) -> Units:
             f"is not the square of {roles.name('se')}: the two disagree. Choose with --se or --variance.",
         )
     note = f"Column {roles.name(role)} was used as the {'standard error' if role == 'se' else 'variance'}."
-    return _normal(roles, roles.values["estimate"], se, role, roles.measure or "difference", note, [])
+    estimate, measure = roles.values["estimate"], roles.measure or "difference"
+    if "estimate" not in roles.columns:
+        return _normal(roles, estimate, se, role, measure, note, [])
+    if measure in RATIOS:
+        estimate, se = _logs_of_ratios(roles, estimate, se)
+        note = f"{note[:-1]} of the {'ratio' if roles.options.se_scale == 'ratio' else 'log of the ratio'} (--se-scale)."
+    else:
+        _check_not_ratios(roles, estimate, roles.interval)
+    return _normal(roles, estimate, se, role, measure, note, [])
+
+
+def _logs_of_ratios(roles: Roles, ratio: Array, se: Array) -> tuple[Array, Array]:
+    problem = "is not positive, as a ratio must be. If these are logs, use --measure log-ratio."
+    roles.refuse(ratio <= 0, "estimate", problem)
+    if roles.interval is not None and roles.options.se_scale is None:
+        with np.errstate(all="ignore"):
+            lower, upper = map(np.log, roles.interval)
+            apart = np.abs(se / effects.se_from_interval(lower, upper, roles.options.ci_level) - 1)
+        if 2 * (apart > _OTHER_SE).sum() > np.isfinite(apart).sum():
+            raise InputError(
+                f"{roles.sheet.source}: by the intervals, the standard errors are not those of the logs of "
+                f"{roles.name('estimate')}. Say whose they are: --se-scale ratio or --se-scale log."
+            )
+    return np.log(ratio), se / ratio if roles.options.se_scale == "ratio" else se
+
+
+def _check_not_ratios(roles: Roles, estimate: Array, interval: tuple[Array, Array] | None) -> None:
+    """Refuse estimates that their intervals, or else their name, show to be ratios, unless the user knows."""
+    if roles.measure not in (None, "log-ratio") or (estimate <= 0).any():
+        return
+    source, name = roles.sheet.source, roles.name("estimate")
+    if interval is not None:
+        shown = np.isfinite(estimate) & (interval[0] < interval[1])
+        values = [each[shown] for each in (estimate, *interval)]
+        if shown.any() and values[1].min() <= 0:
+            return
+        if shown.any():
+            lopsided, as_logs = effects.off_centre(*values), effects.off_centre(*map(np.log, values))
+            if lopsided.mean() > max(_SLIGHTLY_OFF_CENTRE, 2 * as_logs.mean()):
+                raise InputError(
+                    f"{source}: the intervals around {name} are symmetric on the log scale, as those of ratios "
+                    "are. Say which: --measure ratio or --measure difference."
+                )
+            if as_logs.mean() > 2 * lopsided.mean() or "lower" in roles.columns:
+                return
+    if may_be_ratio(roles.columns["estimate"].name) and roles.measure is None:
+        raise InputError(
+            f"{source}: column {name} looks like a ratio. If the se is that of its log (PLINK, RevMan), use --measure "
+            "ratio; if that of the ratio itself (Stata), --measure ratio --se-scale ratio. To fit the column as it "
+            "stands, use --measure difference."
+        )
 
 
 def _rounding(values: Array) -> Array:
@@ -163,7 +266,7 @@ def _rounding(values: Array) -> Array:
     return slack
 
 
-def _events(roles: Roles) -> Units:
+def from_events(roles: Roles) -> Converted:
     values, arms = roles.values, []
     for arm in "12":
         events, size, rest = values["events" + arm], values.get("n" + arm), values.get("nonevents" + arm)
@@ -200,7 +303,7 @@ def _events(roles: Roles) -> Units:
     return _normal(roles, estimate, se, "events1", measure, note, remarks)
 
 
-def _means(roles: Roles) -> Units:
+def from_means(roles: Roles) -> Converted:
     values, measure = roles.values, roles.measure or "mean-difference"
     for size in ("n1", "n2"):
         roles.refuse(values[size] < 2, size, "is too few: a standard deviation needs at least 2.")
@@ -221,24 +324,19 @@ def _two_arm_note(roles: Roles, measure: str, role: str) -> str:
     return f"The {_in_words(measure)} of {arms} was computed (--measure)."
 
 
-def _interval(roles: Roles) -> Units:
+def from_interval(roles: Roles) -> Converted:
     lower, upper = roles.values["lower"], roles.values["upper"]
     roles.refuse(lower >= upper, "lower", f"is not below the interval's upper end, in {roles.name('upper')}.")
     measure, given = roles.measure or "difference", "estimate" in roles.columns
     estimate = roles.values["estimate"]
     if given:
         roles.refuse((estimate < lower) | (estimate > upper), "estimate", "lies outside its own interval.")
-    if measure in _RATIOS:
+    if measure in RATIOS:
         roles.refuse(lower <= 0, "lower", "is not positive, as a ratio must be. Are these logs (log-ratio)?")
         estimate, lower, upper = np.log(estimate) if given else estimate, np.log(lower), np.log(upper)
-    lopsided = effects.off_centre(estimate, lower, upper) * given
-    if roles.measure is None and given and not (lower <= 0).any():
-        as_logs = effects.off_centre(np.log(estimate), np.log(lower), np.log(upper))
-        if lopsided.mean() > max(0.03, 2 * as_logs.mean()):
-            raise InputError(
-                f"{roles.sheet.source}: the intervals around {roles.name('estimate')} are symmetric on the "
-                "log scale, as those of ratios are. Say which: --measure ratio or --measure difference."
-            )
+    lopsided = effects.off_centre(estimate, lower, upper) if given else np.zeros(len(lower))
+    if given:
+        _check_not_ratios(roles, estimate, (lower, upper))
     remark = Remark(
         lopsided > _OFF_CENTRE,
         "The interval is asymmetric about its estimate in {rows}, so a standard error taken from its width "
@@ -247,23 +345,33 @@ def _interval(roles: Roles) -> Units:
     )
     note = (
         f"Standard errors come from {roles.name('lower')} and {roles.name('upper')}, taken as "
-        f"{100 * roles.ci_level:g}% normal intervals (--ci-level)."
+        f"{100 * roles.options.ci_level:g}% normal intervals (--ci-level)."
     )
-    se = effects.se_from_interval(lower, upper, roles.ci_level)
+    se = effects.se_from_interval(lower, upper, roles.options.ci_level)
     return _normal(roles, estimate, se, "lower", measure, note, [remark])
 
 
 def _normal(
     roles: Roles, estimate: Array, se: Array, blame: str, measure: str, note: str, remarks: list[Remark]
-) -> Units:
+) -> Converted:
     roles.refuse(se == 0, blame, "gives a standard error of zero; it must be positive.")
     roles.refuse(se < 1 / limits.MAX_MAGNITUDE, blame, "is too small to compute with. Rescale the table.")
+    if measure == "log-ratio" and "estimate" in roles.columns:
+        factor = natural_log_factor(roles.columns["estimate"].name)
+        estimate, se = factor * estimate, factor * se
+        note += " The logs were converted to natural ones." if factor != 1 else ""
     unknown = np.isinf(se)
     arrays = {"estimate": np.where(unknown, 0.0, estimate), "se": se}
-    log_scale = measure in (*_RATIOS, "log-ratio")
+    log_scale = measure in (*RATIOS, "log-ratio")
     notes = [note, "Ratios are fitted on the log scale."] if log_scale else [note]
-    return Units(
-        arrays, _in_words(measure), log_scale, 0.0, notes, remarks=[*remarks, _no_information(unknown)]
+    return Converted(
+        arrays,
+        _in_words(measure),
+        ~unknown,
+        log_scale,
+        0.0,
+        notes,
+        remarks=[*remarks, _no_information(unknown)],
     )
 
 
@@ -273,14 +381,3 @@ def _in_words(measure: str) -> str:
 
 def _no_information(rows: Mask) -> Remark:
     return Remark(rows, "There is no information in {rows}; such a unit gets the population's distribution.")
-
-
-_CONVERTERS: dict[str, Callable[[Roles], Units]] = {
-    "binomial": _binomial,
-    "poisson": _poisson,
-    "ridge": _ridge,
-    "estimate": _estimate,
-    "events": _events,
-    "means": _means,
-    "interval": _interval,
-}

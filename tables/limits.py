@@ -18,7 +18,7 @@ def check_limit(source: str, size: int, limit: int, unit: str) -> None:
         raise InputError(f"{source} has more than {limit:,} {unit}, the most that shrinklab takes.")
 
 
-def check_shape(source: str, rows: int, columns: int) -> None:
+def check_size(source: str, rows: int, columns: int) -> None:
     check_limit(source, rows, MAX_ROWS, "rows")
     check_limit(source, rows * columns, MAX_CELLS, "cells")
 

@@ -1,20 +1,25 @@
 """Numbers as people write them: decimal commas, thousands separators, percent and currency signs."""
 
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shrinklab.analytic.base import Array, InputError, Mask
-from shrinklab.tables.cells import Column, Sheet, Text, matches, quoted, to_numpy
+from shrinklab.analytic.base import Array, Index, InputError, Mask
+from shrinklab.tables.cells import UNCALCULATED, Column, Sheet, Text, matches, quoted, to_numpy
+from shrinklab.tables.options import typed_flag
 
-MISSING = r"|na|n/a|n\.a\.|nan|<na>|null|none|nr|[.?\-–—]|#(n/a|div/0!|value!|ref!|num!|name\?|null!)"
+MISSING = (
+    r"|na|n/a|n\.a\.|nan|<na>|null|none|nr|[.?\-–—]|#(n/a|div/0!|value!|ref!|num!|name\?|null!|spill!|calc!)"
+)
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _OTHER = {".": ",", ",": "."}
+_MOST_SPELLINGS = 3
 _SIGN = "[%$€£¥₹]"
 _SURELY_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))(e[+-]?\d+)?")
 
@@ -32,6 +37,8 @@ class Parsed:
 
     values: Array
     unreadable: Mask
+    percent: bool = False
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,29 +60,64 @@ class _Readings:
 class NumberReader:
     """Reads one sheet's columns, settling the decimal mark by the column, then by the rest of the sheet."""
 
-    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
+    def __init__(self, sheet: Sheet, decimal: str | None, missing: Sequence[str] = ()) -> None:
         if decimal is not None and decimal.lower() not in _MARKS:
             raise InputError(f"--decimal must be point or comma, not {quoted(decimal)}.")
         self.sheet = sheet
         self.given = None if decimal is None else _MARKS[decimal.lower()]
-        self.notes: list[str] = []
+        self.missing = [text.strip() for text in missing]
         self._parsed: dict[Column, Parsed] = {}
 
-    def numbers(self, column: Column, *, whole: bool = False) -> Array:
-        """The column's numbers, NaN where missing. `whole` says that it should hold counts."""
-        parsed = self.parse(column, whole=whole)
-        self.sheet.refuse(parsed.unreadable, column, "is not a number.")
+    def numbers(self, column: Column, at: Index) -> Array:
+        """The column's numbers, NaN where missing. Any other text in the rows `at` is refused."""
+        parsed = self.parse(column)
+        bad = at[parsed.unreadable[at]]
+        if len(bad):
+            texts = pc.unique(column.text.take(bad))[:_MOST_SPELLINGS].to_pylist()
+            flags = " ".join(typed_flag("--missing", text) for text in texts)
+            problem = f"is not a number. If it marks a missing value, add {flags} --drop-missing."
+            if texts[0] == UNCALCULATED:
+                problem = "is a formula with no saved value. Open the workbook in a spreadsheet and save it."
+            self.sheet.refuse(np.isin(np.arange(len(parsed.values)), bad), column, problem)
         return parsed.values
 
+    def if_numbers(self, column: Column) -> Array | None:
+        """The numbers of a column that has no role, if it is mostly numbers. Nothing in it is refused."""
+        try:
+            parsed = self.parse(column)
+        except InputError:
+            parsed = NumberReader(self.sheet, "point", self.missing).parse(column)
+        return parsed.values if (~np.isnan(parsed.values)).sum() > parsed.unreadable.sum() else None
+
+    def notes(self, columns: Iterable[Column]) -> list[str]:
+        return [note for column in columns if column in self._parsed for note in self._parsed[column].notes]
+
+    def declared_missing(self, column: Column) -> Mask:
+        """The cells that are one of the user's own spellings of a missing value."""
+        if not self.missing:
+            return np.zeros(len(self.sheet.rows), dtype=bool)
+        spellings = pa.array([text.lower() for text in self.missing], pa.large_string())
+        return to_numpy(pc.is_in(pc.utf8_lower(column.text), spellings))
+
     def parse(self, column: Column, *, whole: bool = False) -> Parsed:
+        """`whole` says that the column should hold counts."""
         if column not in self._parsed:
-            values = np.asarray(column.stored, dtype=float) if column.typed is None else self._plain(column)
-            self._parsed[column] = (
-                self._spelled(column, whole)
-                if values is None
-                else Parsed(values, np.zeros(len(values), bool))
+            cells = self._without_missing(column)
+            values = np.asarray(cells.stored, dtype=float) if cells.typed is None else self._plain(cells)
+            parsed = (
+                self._spelled(cells, whole) if values is None else Parsed(values, np.zeros(len(values), bool))
             )
+            if codes := [float(text) for text in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", text)]:
+                parsed = replace(
+                    parsed, values=np.where(np.isin(parsed.values, codes), np.nan, parsed.values)
+                )
+            self._parsed[column] = parsed
         return self._parsed[column]
+
+    def _without_missing(self, column: Column) -> Column:
+        if column.typed is None or not self.missing:
+            return column
+        return replace(column, typed=pc.if_else(self.declared_missing(column), None, column.typed))
 
     def _plain(self, column: Column) -> Array | None:
         """The quick way, for text that is plainly numbers as a program writes them."""
@@ -93,17 +135,24 @@ class NumberReader:
 
     def _spelled(self, column: Column, whole: bool) -> Parsed:
         readings = _readings(column)
-        mark = self.given or readings.mark or self._settle(column, readings, whole)
+        mark, notes = self.given or readings.mark, []
+        if mark is None:
+            mark = self._settle(column, readings, whole)
+            grouped = readings.valid["."] & to_numpy(pc.match_substring(readings.text, ","))
+            if grouped.any() and not self._marks_elsewhere:
+                notes.append(
+                    f"Commas in {quoted(column.name)} were read as thousands separators (--decimal)."
+                )
         valid = readings.valid[mark]
         digits = pc.if_else(valid, readings.text, None)
         for gap in _OTHER[mark] + " '’":
             digits = pc.replace_substring(digits, gap, "")
         values = to_numpy(pc.replace_substring(digits, mark, ".").cast(pa.float64())) / readings.divisor
         if readings.divisor != 1:
-            self.notes.append(f"The percentages in {quoted(column.name)} were read as fractions: 5% is 0.05.")
+            notes.append(f"The percentages in {quoted(column.name)} were read as fractions: 5% is 0.05.")
         if column.stored is not None:
             values = np.where(np.isnan(column.stored), values, column.stored)
-        return Parsed(values, ~valid & ~readings.missing)
+        return Parsed(values, ~valid & ~readings.missing, readings.divisor != 1, tuple(notes))
 
     def _settle(self, column: Column, readings: _Readings, whole: bool) -> str:
         """The mark of a column whose only marked cells are like 1.340 or 1,340."""
@@ -128,10 +177,6 @@ class NumberReader:
                 column,
                 "is ambiguous: its mark may separate decimals or thousands. "
                 "Name the decimal mark with --decimal point or --decimal comma.",
-            )
-        if commas.any():
-            self.notes.append(
-                f"Commas in {quoted(column.name)} were read as thousands separators (--decimal)."
             )
         return "."
 

@@ -1,103 +1,133 @@
 """From a user's file or DataFrame to the checked arrays that a family takes."""
 
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError
 from shrinklab.analytic.family import Family
-from shrinklab.analytic.methods import FAMILIES
 from shrinklab.tables import limits
 from shrinklab.tables.cells import Labels, list_names, quoted
-from shrinklab.tables.options import TableOptions
+from shrinklab.tables.forms import DESIGN_MATRIX, Form, find_family, forms_of
+from shrinklab.tables.header import AbsentColumn, Header, Wanted
+from shrinklab.tables.input_rows import InputRows, Reason
+from shrinklab.tables.layout import check_options, find_layout, wanted_header
+from shrinklab.tables.options import OPTION_NAMES, TableOptions, each_of
 from shrinklab.tables.predictors import Term, check_independent, design_matrix, learn_terms
-from shrinklab.tables.reading import Source
-from shrinklab.tables.validate import Checked, check_table, read_new_predictors
-from shrinklab.tables.words import number
+from shrinklab.tables.reading import Source, read_sheet
+from shrinklab.tables.schema import Schema
+from shrinklab.tables.validate import Checked, check_sheet
 
-__all__ = ["Source", "Table", "TableOptions", "load_groups", "load_table"]
+__all__ = ["Groups", "Source", "Table", "TableOptions", "load_groups", "load_table"]
 
 _DEFAULTS = TableOptions()
-_FEWEST_RIDGE_ROWS = 4
+_FEWEST_REGRESSION_ROWS = 4
+_BROKEN_RULE = re.compile(r"unit (\d+): (.*)", re.DOTALL)
+_OF_NO_PARTICULAR_KIND = ("estimate", "ratio")  # measures that may stand for any other on their scale
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """A checked table. The arrays are read-only, and are the keyword arguments of the family's class."""
 
-    family: str
+    schema: Schema
     source: str
     path: Path | None
-    labels: Labels = field(repr=False)  # one per unit; for ridge, one per coded predictor
+    labels: Labels = field(repr=False)  # one per unit; in a regression, one per coded predictor
     has_labels: bool
     arrays: dict[str, Array] = field(repr=False)
-    covariate_names: tuple[str, ...]
-    columns: pd.DataFrame = field(repr=False)  # the user's own, for the kept rows
-    rows: Index = field(repr=False)  # as numbered in the file or sheet; from 1 in a DataFrame or Parquet
-    measure: str
-    log_scale: bool
-    null_value: float | None
+    input: InputRows = field(repr=False)  # with the rows that were left out
     notes: tuple[str, ...]
     cautions: tuple[str, ...]
-    options: TableOptions = field(default=_DEFAULTS, repr=False)  # those that read new units alike
-    terms: tuple[Term, ...] = field(default=(), repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which can be rebuilt."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def family(self) -> str:
+        return self.schema.family
+
+    @property
+    def measure(self) -> str:
+        return self.schema.measure
+
+    @property
+    def log_scale(self) -> bool:
+        return self.schema.log_scale
+
+    @property
+    def null_value(self) -> float | None:
+        return self.schema.null_value
+
+    def shown(self, values: Array) -> Array:
+        return self.schema.shown(values)
+
+    def gap_in_words(self, gap: float) -> str:
+        return self.schema.gap_in_words(gap)
+
+    def fitted(self, value: float) -> float:
+        return self.schema.fitted(value)
+
+    @cached_property
+    def covariate_names(self) -> tuple[str, ...]:
+        terms = self.schema.terms if "covariates" in self.arrays else ()
+        return tuple(name for term in terms for name in term.names)
+
+    @cached_property
+    def rows(self) -> Index:
+        """The fitted rows, as numbered in the file or sheet; from 1 in a DataFrame or Parquet."""
+        return self.input.numbers[self.input.fitted]
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """The user's own, for the fitted rows."""
+        return self.input.take(np.flatnonzero(self.input.fitted)).columns
 
     @cached_property
     def data(self) -> Family:
         """The table as its family's arrays and model."""
         names = {"covariate_names": self.covariate_names} if self.covariate_names else {}
-        return FAMILIES[self.family](**self.arrays, **names)
+        kind = find_family(self.family)
+        try:
+            return kind(**self.arrays, **names)
+        except InputError as error:
+            if not (kind.rows_are_units and (broken := _BROKEN_RULE.fullmatch(str(error)))):
+                raise
+            unit = int(broken[1]) - 1
+            label = f" ({quoted(self.labels[unit])})" if self.has_labels else ""
+            raise type(error)(f"{self.source}, row {self.rows[unit]}{label}: {broken[2]}.") from None
 
     @cached_property
     def label_column(self) -> pd.Series:
         return pd.Series(self.labels, dtype="str")
 
-    def shown(self, values: Array) -> Array:
-        """Values on the fitted scale as the user reads them: ratios, if logs of ratios were fitted."""
-        with np.errstate(over="ignore"):
-            return np.exp(values) if self.log_scale else values
-
-    def gap_in_words(self, gap: float) -> str:
-        """A gap on the fitted scale in the user's own terms: between ratios, as a percentage."""
-        return f"{number(100 * np.expm1(min(gap, 300)), 2)}%" if self.log_scale else number(gap, 2)
-
-    def fitted(self, value: float) -> float:
-        """The inverse of `shown`, for a threshold."""
-        lowest, highest = (0, np.inf) if self.log_scale else getattr(self.data, "support", (-np.inf, np.inf))
-        if not lowest < value < highest:
-            span = "between 0 and 1" if highest == 1 else "above 0" if lowest == 0 else "finite"
-            raise InputError(
-                f"The threshold is compared with each {self.measure}, so it must be {span}; not {value:g}."
-            )
-        return float(np.log(value)) if self.log_scale else value
-
     def position(self, label: str) -> int:
         """Where the one unit with this label is."""
         found = np.flatnonzero(self.labels == str(label))
-        if len(found) != 1:
-            problem = f"{len(found)} units" if len(found) else "no unit"
-            advice = " Give it a label of its own, or choose another column with --unit." * bool(len(found))
-            raise InputError(f"{self.source} has {problem} labelled {quoted(str(label))}.{advice}")
+        if not len(found):
+            raise InputError(f"{self.source} has no unit labelled {quoted(str(label))}.")
+        if len(found) > 1:
+            raise InputError(
+                f"{self.source} has {len(found)} units labelled {quoted(str(label))}. "
+                "Give it a label of its own, or choose another column with --unit."
+            )
         return int(found[0])
 
-    def design(self, new_source: Source, *, sheet: str | None = None) -> Array:
-        """New rows' covariates or predictors, coded as this table's were: one row out for each row in."""
-        with limits.within_memory():
-            found, predictors = read_new_predictors(new_source, self.terms, self.options.decimal, sheet)
-            return design_matrix(found, list(self.terms), predictors, np.arange(len(found.rows)))
 
-    def like(self, new_source: Source, *, outcomes: bool = True, sheet: str | None = None) -> "Table":
-        """New units, one or more, read with this table's options, measure and coding."""
-        options = replace(self.options, sheet=sheet)
-        with limits.within_memory():
-            checked = check_table(new_source, self.family, options, outcomes=outcomes, terms=self.terms)
-            table = _table(checked, np.arange(len(checked.sheet.rows)), checked.sheet.source, self.terms)
-        if table.measure != self.measure:
-            raise InputError(f"{table.source} gives each unit's {table.measure}, not its {self.measure}.")
-        return table
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each group's table, or the reason why it has none, in order of first appearance."""
+
+    tables: dict[str, Table | InputError]
+    input: InputRows  # the whole file's
+    group_of_row: Labels
 
 
 def load_table(
@@ -108,86 +138,155 @@ def load_table(
     With `outcomes=False` the outcome column may be absent, and is then zeros.
     """
     with limits.within_memory():
-        checked = check_table(source, family, options, outcomes=outcomes)
+        checked = _check(source, family, options, outcomes, None)
         return _table(checked, np.arange(len(checked.sheet.rows)), checked.sheet.source)
 
 
-def load_groups(
-    source: Source, family: str, by: str, options: TableOptions = _DEFAULTS
-) -> dict[str, Table | InputError]:
-    """One table for each value of column `by`, in order of first appearance.
-
-    A bad cell refuses the whole file. A group that cannot make a table is returned as its error.
-    """
-    groups: dict[str, Table | InputError] = {}
+def load_groups(source: Source, family: str, by: str, options: TableOptions = _DEFAULTS) -> Groups:
+    """One table for each value of column `by`. A bad cell refuses the whole file."""
+    tables: dict[str, Table | InputError] = {}
     with limits.within_memory():
-        checked = check_table(source, family, options, by=by)
-        for name, at in checked.groups():
+        checked = _check(source, family, options, True, by)
+        assert checked.by is not None
+        codes, names = checked.by.categories
+        for name, at in zip(names, checked.by.members(), strict=True):
+            set_aside = np.isin(checked.input.reasons[at], [Reason.SUMMARY, Reason.EXCLUDED]).all()
+            if not name or set_aside:
+                continue
             try:
-                groups[name] = _table(checked, at, f"{checked.sheet.source}, group {quoted(name)}")
+                tables[name] = _table(checked, at, f"{checked.sheet.source}, group {quoted(name)}")
             except InputError as error:
-                groups[name] = error
-    return groups
+                tables[name] = error
+    return Groups(tables, checked.input, np.array(names, dtype=object)[codes])
+
+
+def load_new_units(schema: Schema, source: Source, outcomes: bool, overrides: dict[str, Any]) -> Table:
+    """Read new units in the fitted table's form or, failing that, in any other on the same scale."""
+    forms, options = forms_of(schema.family), replace(schema.options, **overrides)
+    own = [form for form in forms if form.name == schema.form]
+    afresh = dict.fromkeys([*(role for form in forms for role in form.roles), "measure", "se_scale"])
+    readings: list[tuple[Sequence[Form], TableOptions]] = [(own, options)]
+    if len(forms) > 1:
+        readings.append((forms, replace(schema.options, **afresh | overrides)))
+        other_roles = afresh.keys() - {*own[0].roles, "measure", "se_scale"}
+        if overrides.keys() & other_roles or options.measure not in (None, schema.options.measure):
+            del readings[0]
+    for _, each in readings:
+        check_options(schema.family, each)
+    wanted = [wanted_header(*reading, outcomes, None) for reading in readings]
+    either = Wanted(
+        wanted[0].keys | wanted[-1].keys, lambda names: any(each.suffice(names) for each in wanted)
+    )
+    with limits.within_memory():
+        sheet = read_sheet(source, either, options)
+        header = Header.of(sheet)
+        try:
+            layout, options = find_layout(header, *readings[0], outcomes), readings[0][1]
+        except AbsentColumn:
+            if not wanted[-1].suffice(header.names):
+                raise
+            layout, options = find_layout(header, *readings[-1], outcomes), readings[-1][1]
+        checked = check_sheet(sheet, schema.family, layout, options, outcomes=outcomes, terms=schema.terms)
+        table = _table(checked, np.arange(len(sheet.rows)), sheet.source, schema.terms)
+    _check_same_measure(schema, table)
+    return replace(table, schema=schema)
+
+
+def _check_same_measure(schema: Schema, table: Table) -> None:
+    if schema.log_scale and table.measure == "estimate":
+        raise InputError(
+            f"{table.source} gives estimates, but the fit is of each unit's {schema.measure}. If they are logs of "
+            "ratios, use --measure log-ratio; if they are ratios with the se of their logs, --measure ratio."
+        )
+    general = len(forms_of(schema.family)) > 1 and {table.measure, schema.measure} & {*_OF_NO_PARTICULAR_KIND}
+    if table.measure != schema.measure and not (general and table.log_scale == schema.log_scale):
+        raise InputError(f"{table.source} gives each unit's {table.measure}, not its {schema.measure}.")
+
+
+def _check(source: Source, family: str, options: TableOptions, outcomes: bool, by: str | None) -> Checked:
+    check_options(family, options)
+    forms = forms_of(family)
+    sheet = read_sheet(source, wanted_header(forms, options, outcomes, by), options)
+    layout = find_layout(Header.of(sheet), forms, options, outcomes)
+    return check_sheet(sheet, family, layout, options, outcomes=outcomes, by=by)
 
 
 def _table(checked: Checked, at: Index, source: str, fitted: tuple[Term, ...] | None = None) -> Table:
     """The table of some of the checked rows. New units, coded as `fitted`, need not support a fit."""
     notes, cautions = checked.remarks(at)
-    at = at[checked.complete[at]]
+    rows, converted, form = checked.input.take(at), checked.converted, checked.layout.form
+    at = at[rows.fitted]
     if not len(at):
         raise InputError(f"{source} has no rows without a missing value.")
-    arrays = {name: values[at] for name, values in checked.units.arrays.items()}
-    ridge = checked.family == "ridge"
-    terms = list(fitted) if fitted is not None else _fit_terms(checked, arrays, at, source, notes)
+    rows_are_units = checked.roles.family.rows_are_units
+    arrays = {name: values[at] for name, values in converted.arrays.items()}
+    terms, term_notes = (fitted, []) if fitted is not None else _fit_terms(checked, at, source)
     names = [name for term in terms for name in term.names]
     if terms:
-        arrays["X" if ridge else "covariates"] = design_matrix(checked.sheet, terms, checked.predictors, at)
-    if terms and not ridge and fitted is None:
-        check_independent(source, arrays["covariates"][np.isfinite(arrays["se"])], names)
+        matrix = design_matrix(checked.sheet, terms, checked.predictors, at)
+        arrays["covariates" if rows_are_units else DESIGN_MATRIX] = matrix
+        if rows_are_units and fitted is None:
+            check_independent(source, matrix[converted.informative[at]], names)
     for values in arrays.values():
         values.flags.writeable = False
-    return Table(
-        family=checked.family,
+    scale = (converted.measure, converted.log_scale, converted.null_value)
+    table = Table(
+        schema=Schema(checked.family, form.name, *scale, _options_for_new_units(checked), terms),
         source=source,
         path=checked.sheet.path,
-        labels=np.array(names, dtype=object) if ridge else checked.labels(at),
-        has_labels=ridge or checked.sheet.label is not None,
+        labels=checked.input.labels[at] if rows_are_units else np.array(names, dtype=object),
+        has_labels=not rows_are_units or checked.sheet.label is not None,
         arrays=arrays,
-        covariate_names=() if ridge else tuple(names),
-        columns=pd.DataFrame() if ridge else checked.own_columns(at),
-        rows=checked.sheet.rows[at],
-        measure=checked.units.measure,
-        log_scale=checked.units.log_scale,
-        null_value=checked.units.null_value,
-        notes=tuple(notes),
+        input=rows,
+        notes=(*notes, *term_notes),
         cautions=tuple(cautions),
-        options=checked.options_for_new_units(),
-        terms=tuple(terms),
+    )
+    if form.left_to_family:
+        _ = table.data
+    return table
+
+
+def _options_for_new_units(checked: Checked) -> TableOptions:
+    """The options without what belongs to this one file, and with columns by name where that will do."""
+    options, layout, header = checked.options, checked.layout, Header.of(checked.sheet)
+    # A new unit's rate means the same only if it comes with the same kind of exposure.
+    exposure = next((role for role in ("exposure", "expected") if role in layout.places), None)
+    names: dict[str, Any] = {
+        role: header.reference(place)
+        for role, place in layout.places.items()
+        if role in OPTION_NAMES and (role == exposure or getattr(options, role) is not None)
+    }
+    if options.unit not in (None, "") and checked.sheet.label is not None:
+        names["unit"] = header.reference(checked.sheet.columns.index(checked.sheet.label))
+    names |= dict.fromkeys(["sheet", "exclude", "covariates", "predictors", "categories"])
+    return replace(
+        options,
+        **names,
+        measure=layout.measure,
+        missing=each_of(options.missing) or None,
+        ci_level=float(options.ci_level),
+        drop_missing=bool(options.drop_missing),
     )
 
 
-def _fit_terms(
-    checked: Checked, arrays: dict[str, Array], at: Index, source: str, notes: list[str]
-) -> list[Term]:
-    """Code the predictors, refusing rows that can support no fit."""
-    terms, constant = learn_terms(checked.predictors, at, notes)
-    if checked.family != "ridge":
-        size = 1 / arrays["se"] if "se" in arrays else arrays["trials" if "trials" in arrays else "exposure"]
-        if not (size * arrays.get("frequency", 1)).any():
+def _fit_terms(checked: Checked, at: Index, source: str) -> tuple[tuple[Term, ...], list[str]]:
+    """The predictors' coding and notes on it, refusing rows that can support no fit."""
+    roles, outcome = checked.roles, checked.layout.form.outcome
+    terms, constant, notes = learn_terms(checked.predictors, at, penalised=not roles.family.rows_are_units)
+    if roles.family.rows_are_units:
+        if not checked.converted.informative[at].any():
             raise InputError(f"{source} has no unit that carries any information.")
         if constant:
             raise InputError(f"{source}: {list_names(constant)} is constant. Remove it from --covariates.")
-        return terms
-    if len(at) < _FEWEST_RIDGE_ROWS:
+        return terms, notes
+    if len(at) < _FEWEST_REGRESSION_ROWS:
         raise InputError(
-            f"{source} has too few rows: ridge needs at least {_FEWEST_RIDGE_ROWS}, not {len(at)}."
+            f"{source} has too few rows: {checked.family} needs at least {_FEWEST_REGRESSION_ROWS}, not {len(at)}."
         )
-    if "y" in checked.roles.columns and np.ptp(arrays["y"]) == 0:
-        raise InputError(
-            f"{source}: the response {checked.roles.name('y')} is constant; nothing explains it."
-        )
+    if outcome in roles.columns and np.ptp(roles.values[outcome][at]) == 0:
+        raise InputError(f"{source}: the response {roles.name(outcome)} is constant; nothing explains it.")
     if constant:
         notes.append(f"Not used as predictors, being constant: {list_names(constant)}.")
     if not terms:
-        raise InputError(" ".join([f"{source} has no predictor that varies.", *notes]))
-    return terms
+        raise InputError(" ".join([f"{source} has no predictor that varies.", *checked.notes, *notes]))
+    return terms, notes

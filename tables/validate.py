@@ -1,329 +1,320 @@
 """A whole file with every cell checked, from which one table or a table per group is cut."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError, Mask
-from shrinklab.tables.cells import Column, Labels, Sheet, key, list_names, quoted, to_numpy
-from shrinklab.tables.convert import COUNTS, Roles, Units, to_units
-from shrinklab.tables.layout import (
-    FORMS,
-    OUTCOMES,
-    Header,
-    Layout,
-    check_options,
-    find_layout,
-    wanted_header,
-)
+from shrinklab.tables import doubts
+from shrinklab.tables.cells import Column, Sheet, key, list_names, quoted
+from shrinklab.tables.convert import COUNTS, Converted, Roles, checked_numbers
+from shrinklab.tables.forms import find_family
+from shrinklab.tables.header import Header
+from shrinklab.tables.input_rows import InputRows, Reason
+from shrinklab.tables.labels import ask_for_labels, excluded_rows, find_labels, row_labels
+from shrinklab.tables.layout import Layout
 from shrinklab.tables.numerals import NumberReader
-from shrinklab.tables.options import TableOptions, flag
-from shrinklab.tables.predictors import Predictor, Term, default_predictors, read_predictor
-from shrinklab.tables.reading import Source, Wanted, read_sheet
-from shrinklab.tables.totals import named_totals, summed_totals
+from shrinklab.tables.options import TableOptions, each_of, flag, typed_flag
+from shrinklab.tables.predictors import Predictor, Term, fitted_predictors, read_predictor
+from shrinklab.tables.summaries import SummarySearch
 from shrinklab.tables.words import counted
 
-_LABEL_NAMES = ("unit", "label", "name", "study", "studlab", "slab", "author", "id")
-_NUMERIC = re.compile(r"(?i)[\W\d]*(\de[+-]?\d+)?|na|nan")
-_CODE = re.compile(r"0\d+")
+# The power of the estimate's unit in which each role is measured.
+_POWERS = dict.fromkeys(["estimate", "se", "sd", "lower", "upper", "mean1", "mean2", "sd1", "sd2"], 1) | {
+    "variance": 2
+}
+_MOST_FLAGS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Checked:
-    """Arrays span every row of the sheet; `complete` marks the rows that are used."""
+    """Arrays span every row of the sheet; `input.fitted` marks the rows that are used."""
 
     family: str
     options: TableOptions
+    layout: Layout
     roles: Roles
-    units: Units
+    converted: Converted
     predictors: list[Predictor]
     by: Column | None
-    complete: Mask
+    input: InputRows
     notes: list[str]
-    cautions: list[str]
 
     @property
     def sheet(self) -> Sheet:
         return self.roles.sheet
 
-    def groups(self) -> Iterator[tuple[str, Index]]:
-        assert self.by is not None
-        codes, names = self.by.categories
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        return ((name, at) for name, at in zip(names, members, strict=True) if name)
-
     def remarks(self, at: Index) -> tuple[list[str], list[str]]:
         """The notes and cautions that concern these rows."""
-        notes, cautions = [*self.units.notes, *self.notes], [*self.units.cautions, *self.cautions]
-        kept, dropped = at[self.complete[at]], at[~self.complete[at]]
-        if len(dropped):
-            rows = self.sheet.list_rows(dropped)
-            notes.append(f"Left out {counted(len(dropped), 'row')} with a missing value: {rows}.")
-        for remark in self.units.remarks:
+        notes, cautions = [*self.converted.notes, *self.notes], list[str]()
+        reasons = self.input.reasons[at]
+        kept = at[reasons == Reason.NONE]
+        for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
+            rows = at[reasons == reason]
+            notes.append(
+                f"Left out {counted(len(rows), 'row')} ({reason.words}): {self.sheet.list_rows(rows)}."
+            )
+        for remark in self.converted.remarks:
             concerned = kept[remark.rows[kept]]
             if remark.refuses_alone and len(concerned) == len(kept) > 1:
                 raise InputError(f"{self.sheet.source}: " + remark.text.format(rows="every row"))
             if len(concerned) > remark.share * len(kept):
-                rows = self.sheet.list_rows(concerned)
-                (cautions if remark.caution else notes).append(remark.text.format(rows=rows))
+                rows_named = self.sheet.list_rows(concerned)
+                (cautions if remark.caution else notes).append(remark.text.format(rows=rows_named))
         return notes, cautions
 
-    def labels(self, at: Index) -> Labels:
-        label, arrays = self.sheet.label, self.units.arrays
 
-        def text(values: Array | Index) -> Labels:
-            return to_numpy(Column("", stored=values).text)
-
-        if label is not None:
-            labels = to_numpy(label.text.take(at))
-            blank = label.blank[at]
-            labels[blank] = "row " + text(self.sheet.rows[at[blank]])
-            return labels
-        if "frequency" not in arrays:
-            return text(at + 1)
-        if "trials" in arrays:
-            return text(arrays["successes"][at]) + " of " + text(arrays["trials"][at])
-        counts = "count " + text(arrays["count"][at])
-        return counts + " in " + text(arrays["exposure"][at]) if self._exposure_role else counts
-
-    def own_columns(self, at: Index) -> pd.DataFrame:
-        frame = self._frame
-        return (frame if len(at) == len(frame) else frame.take(at)).reset_index(drop=True)
-
-    def options_for_new_units(self) -> TableOptions:
-        """A new unit's rate means the same only if it comes with the same kind of exposure."""
-        if self._exposure_role is None:
-            return self.options
-        name = self.roles.columns[self._exposure_role].name
-        if self._exposure_role == "exposure":
-            return replace(self.options, exposure=name)
-        return replace(self.options, expected=name)
-
-    @property
-    def _exposure_role(self) -> str | None:
-        return next((role for role in ("exposure", "expected") if role in self.roles.columns), None)
-
-    @cached_property
-    def _frame(self) -> pd.DataFrame:
-        """The user's columns: numbers where they were read as such, otherwise as typed."""
-        frame, names = self.sheet.frame, _distinct(self.sheet.names)
-        if frame is not None:
-            return frame if frame.columns.tolist() == names else frame.set_axis(names, axis="columns")
-        numbers = {column: self.roles.values[role] for role, column in self.roles.columns.items()}
-        numbers |= {each.column: each.values for each in self.predictors if each.levels is None}
-        cells = [
-            numbers[column] if column in numbers else pd.array(column.text, dtype="str")
-            for column in self.sheet.columns
-        ]
-        return pd.DataFrame(dict(zip(names, cells, strict=True)), copy=False)
-
-
-def check_table(
-    source: Source,
+def check_sheet(
+    sheet: Sheet,
     family: str,
+    layout: Layout,
     options: TableOptions,
     *,
     outcomes: bool = True,
     by: str | None = None,
     terms: tuple[Term, ...] | None = None,
 ) -> Checked:
-    """Read and check a source. `terms` is a fitted table's coding, when these are new units."""
-    check_options(family, options)
-    sheet = _with_rows(read_sheet(source, wanted_header(family, options, outcomes, by), options.sheet))
-    header = Header(sheet.names, sheet.source)
-    layout = find_layout(header, family, options, outcomes)
-    by_place = None if by is None else header.named(by, "--by")
-    chosen = _chosen_predictors(header, options, layout, terms)
-    if terms is not None and key(options.unit or "") not in header.places:
-        options = replace(options, unit=None)
-    used = [*layout.places.values(), *(chosen or ()), *([] if by_place is None else [by_place])]
-    sheet = replace(sheet, label=_label_column(sheet, header, options.unit, used, family, by is not None))
-    notes: list[str] = []
-    cautions: list[str] = []
-    reader = _without_totals(sheet, layout, options, by_place, chosen, notes)
-    sheet = reader.sheet
-
+    """Check every cell. `terms` is a fitted table's coding, when these are new units."""
+    kind, header, form = find_family(family), Header.of(sheet), layout.form
+    by_column = None if by is None else sheet.columns[header.named(str(by), "--by")]
+    named = _named_predictors(sheet, header, options, layout, terms)
     columns = {role: sheet.columns[place] for role, place in layout.places.items()}
-    if not outcomes:  # a design may leave its outcome column empty
-        columns = {
-            role: each for role, each in columns.items() if not (role in OUTCOMES and each.blank.all())
-        }
-    values = {role: reader.numbers(column, whole=role in COUNTS) for role, column in columns.items()}
-    if terms is not None:
-        predictors = _as_fitted(reader, header, terms)
-    elif chosen is None and family == "ridge":
-        rest = [each for place, each in enumerate(sheet.columns) if place not in used]
-        rest = [column for column in rest if column is not sheet.label]
-        predictors = default_predictors(reader, rest, notes, cautions)
-        for name in {each.column.name for each in predictors}:
-            header.named(name, "--predictors")  # refuses a name that two columns share
-        if sheet.label is not None:
-            notes.append(f"Not used as a predictor, being the rows' labels: {quoted(sheet.label.name)}.")
-    else:
-        predictors = [read_predictor(reader, sheet.columns[place]) for place in chosen or ()]
+    spare = [
+        column for column in sheet.columns if column not in {*columns.values(), *(named or ()), by_column}
+    ]
+    if not outcomes and form.outcome in columns and columns[form.outcome].blank.all():
+        del columns[form.outcome]  # a design may leave its outcome column empty
 
-    by_column = None if by_place is None else sheet.columns[by_place]
-    complete = _complete_rows(sheet, columns, values, predictors, by_column, options.drop_missing)
-    if by_column is not None and by_column.blank.any():
-        notes.append(f"Left out, being in no group: {sheet.list_rows(np.flatnonzero(by_column.blank))}.")
-    if not complete.all():
-        values = {role: np.where(complete, numbers, np.nan) for role, numbers in values.items()}
-    form = next(form for form in FORMS[family] if form.name == layout.form)
-    values |= {
-        role: np.zeros(len(complete)) for role in OUTCOMES if role in form.roles and role not in values
-    }
-    roles = Roles(sheet, columns, values, layout.measure, options.ci_level)
-    units = to_units(layout.form, roles)
-    if units.log_scale and layout.form == "interval":
-        options = replace(options, measure=layout.measure)
-    notes += reader.notes + _usual_name_notes(columns, options)
-    return Checked(family, options, roles, units, predictors, by_column, complete, notes, cautions)
-
-
-def read_new_predictors(
-    source: Source, terms: tuple[Term, ...], decimal: str | None, sheet_name: str | None
-) -> tuple[Sheet, list[Predictor]]:
-    keys = frozenset(key(term.name) for term in terms)
-    sheet = _with_rows(
-        read_sheet(source, Wanted(keys, lambda names: keys <= set(map(key, names))), sheet_name)
+    filled = np.flatnonzero(
+        ~np.any([column.blank for column in columns.values()] or [sheet.rows < 0], axis=0)
     )
-    predictors = _as_fitted(NumberReader(sheet, decimal), Header(sheet.names, sheet.source), terms)
-    for predictor in predictors:
-        sheet.refuse(
-            np.isnan(predictor.values), predictor.column, "is a missing value; a prediction needs it."
+    label, repeating = None, list[Column]()
+    if options.unit is not None and (terms is None or header.matching(str(options.unit))):
+        label = sheet.columns[header.named(str(options.unit), "--unit")] if options.unit != "" else None
+    elif kind.rows_are_units and options.unit != "":
+        label, repeating = find_labels(sheet, spare, filled, by_column)
+    sheet, spare = replace(sheet, label=label), [column for column in spare if column is not label]
+
+    reader = NumberReader(sheet, options.decimal, each_of(options.missing))
+    read = _read_roles(reader, columns, layout, options, family)
+    labels = row_labels(read) if kind.rows_are_units or options.exclude else np.full(len(sheet.rows), "")
+    excluded = excluded_rows(sheet, labels, each_of(options.exclude))
+    gaps = _gaps(read) + ([] if by_column is None else [(by_column, by_column.blank)])
+    incomplete = np.any([missing for _, missing in gaps] or [excluded], axis=0)
+    search = SummarySearch(form, read, reader, ~excluded & ~incomplete, by_column, kind.rows_are_units)
+    summaries = _summary_rows(search, excluded, options)
+    active = np.flatnonzero(~excluded & ~summaries)
+    if not len(active):
+        raise InputError(f"{sheet.source} has no rows of data besides those left out.")
+    for column in columns.values():
+        reader.numbers(column, active)
+
+    at = active[~incomplete[active]] if not incomplete[active].all() else active
+    predictors, notes = _read_predictors(reader, named, spare, options, terms, at, kind.rows_are_units)
+    gaps += [(predictor.column, np.isnan(predictor.values)) for predictor in predictors]
+    missing = _missing_rows(sheet, gaps, ~excluded & ~summaries, options.drop_missing)
+    reasons = np.select([excluded, summaries, missing], [Reason.EXCLUDED, Reason.SUMMARY, Reason.MISSING], 0)
+    fitted = reasons == Reason.NONE
+    roles = checked_numbers(read, fitted) if not form.left_to_family else read
+    converted = form.convert(roles)
+    if terms is None:
+        _check_doubts(
+            roles, layout, options, reader, spare, predictors, np.flatnonzero(fitted), kind.rows_are_units
         )
-    return sheet, predictors
+        if repeating and "frequency" not in columns and outcomes:
+            raise ask_for_labels(sheet, repeating)
+
+    numbers = {column: read.values[role] for role, column in columns.items()}
+    numbers |= {each.column: each.values for each in predictors if each.levels is None}
+    own = _own_columns(sheet, numbers) if kind.rows_are_units else pd.DataFrame(index=range(len(labels)))
+    notes = [*sheet.notes, *notes, *reader.notes(numbers), *_usual_name_notes(columns, options)]
+    rows = InputRows(sheet.rows, labels, own, reasons.astype(np.int8))
+    return Checked(family, options, layout, roles, converted, predictors, by_column, rows, notes)
 
 
-def _with_rows(sheet: Sheet) -> Sheet:
-    if not len(sheet.rows):
-        raise InputError(f"{sheet.source} has no rows of data.")
-    return sheet
-
-
-def _as_fitted(reader: NumberReader, header: Header, terms: tuple[Term, ...]) -> list[Predictor]:
-    predictors = []
-    for term in terms:
-        column = reader.sheet.columns[header.named(term.name, "used in the fit")]
-        predictor = read_predictor(reader, column, as_text=term.levels is not None)
-        predictors.append(replace(predictor, column=replace(column, name=term.name)))
-    return predictors
-
-
-def _chosen_predictors(
-    header: Header, options: TableOptions, layout: Layout, terms: tuple[Term, ...] | None
-) -> list[int] | None:
+def _named_predictors(
+    sheet: Sheet, header: Header, options: TableOptions, layout: Layout, terms: tuple[Term, ...] | None
+) -> list[Column] | None:
     if terms is not None:
-        return [header.named(term.name, "used in the fit") for term in terms]
+        return [sheet.columns[header.named(term.name, "used in the fit")] for term in terms]
     option = "covariates" if options.predictors is None else "predictors"
     if (names := getattr(options, option)) is None:
         return None
     places = header.several(names, flag(option))
-    for role in OUTCOMES:
-        if layout.places.get(role) in places:
-            name = header.names[layout.places[role]]
-            raise InputError(f"{quoted(name)} is the outcome, so it cannot be among the {flag(option)}.")
-    return places
+    if (outcome := layout.places.get(layout.form.outcome or "")) in places:
+        raise InputError(
+            f"{quoted(header.names[outcome])} is the outcome, so it cannot be among the {flag(option)}."
+        )
+    return [sheet.columns[place] for place in places]
 
 
-def _label_column(
-    sheet: Sheet, header: Header, unit: str | None, used: list[int], family: str, grouped: bool
-) -> Column | None:
-    """The named column; else one with a label's usual name; else the only text that tells rows apart."""
-    if unit is not None:
-        return sheet.columns[header.named(str(unit), "--unit")] if unit != "" else None
-    for name in _LABEL_NAMES[:1] if family == "ridge" else _LABEL_NAMES:
-        for place in header.places.get(name, ()):
-            if place not in used and not sheet.columns[place].blank.all():
-                return sheet.columns[place]
-    if family == "ridge":
-        return None
-    sample = np.arange(min(len(sheet.rows), 1000))
-    spare = [each for place, each in enumerate(sheet.columns) if place not in used and each.typed is not None]
-    texts = [column for column in spare if _looks_like_labels(column.take(sample), grouped)]
-    return texts[0] if len(texts) == 1 or (texts and texts[0] is sheet.columns[0]) else None
-
-
-def _looks_like_labels(column: Column, grouped: bool) -> bool:
-    """Mostly words or zero-padded codes, and mostly distinct unless groups may repeat them."""
-    cells = column.text.to_pylist()
-    worded = sum(not _NUMERIC.fullmatch(cell) or bool(_CODE.fullmatch(cell)) for cell in cells)
-    return worded > len(cells) / 2 and (grouped or len(set(cells)) > len(cells) / 2)
-
-
-def _without_totals(
-    sheet: Sheet,
-    layout: Layout,
-    options: TableOptions,
-    by_place: int | None,
-    chosen: list[int] | None,
-    notes: list[str],
-) -> NumberReader:
-    """A reader for the sheet, less any totals rows."""
-    reader = NumberReader(sheet, options.decimal)
-    if options.totals == "keep":
-        return reader
-    naming = [sheet.columns[0], sheet.label, None if by_place is None else sheet.columns[by_place]]
-    totals = named_totals(sheet, [column for column in naming if column is not None])
-    if not totals.any():
-        places = layout.places.items()
-        numbers = [reader.parse(sheet.columns[place], whole=role in COUNTS).values for role, place in places]
-        if layout.form == "ridge":
-            others = [
-                place for place in chosen or range(1, len(sheet.columns)) if place != layout.places.get("y")
-            ]
-            numbers += [reader.parse(sheet.columns[place]).values for place in others[:3]]
-        totals = summed_totals(sheet, numbers) if numbers else totals
-    if not totals.any():
-        return reader
-    if options.totals is None:
-        remedy = "Leave it out with --totals drop, or fit it like the others with --totals keep."
-        sheet.refuse(totals, None, f"this looks like a total of other rows. {remedy}")
-    notes.append(f"Left out as a total: {sheet.list_rows(np.flatnonzero(totals))}.")
-    return NumberReader(_with_rows(sheet.take(np.flatnonzero(~totals))), options.decimal)
-
-
-def _complete_rows(
-    sheet: Sheet,
-    columns: dict[str, Column],
-    values: dict[str, Array],
-    predictors: list[Predictor],
-    by: Column | None,
-    drop_missing: bool,
-) -> Mask:
+def _read_roles(
+    reader: NumberReader, columns: dict[str, Column], layout: Layout, options: TableOptions, family: str
+) -> Roles:
+    """Each role's numbers, NaN where they cannot be read, and all on one scale."""
+    sheet, outcome = reader.sheet, layout.form.outcome
+    parsed = {role: reader.parse(column, whole=role in COUNTS) for role, column in columns.items()}
+    values = {role: each.values for role, each in parsed.items()}
+    alike = [role for role in parsed if role in _POWERS and layout.form.measures]
+    marked = [role for role in alike if parsed[role].percent]
+    if marked and (bare := [role for role in alike if role not in marked]):
+        if options.unmarked is None:
+            raise InputError(
+                f"{sheet.source}: {quoted(columns[marked[0]].name)} is in percent, but {quoted(columns[bare[0]].name)} "
+                "has no percent sign. If 0.8 there means 0.8%, use --unmarked percent; if it means 80%, "
+                "--unmarked fraction."
+            )
+        if options.unmarked == "percent":
+            values |= {role: values[role] / 100 ** _POWERS[role] for role in bare}
+    if outcome is not None and outcome not in values:
+        values[outcome] = np.zeros(len(sheet.rows))
     precision = values.get("se", values.get("variance"))
     if precision is not None and "estimate" in values:  # a unit with no information needs no estimate
         values["estimate"] = np.where(
             np.isinf(precision) & np.isnan(values["estimate"]), 0, values["estimate"]
         )
-    gaps = [(column, np.isnan(values[role])) for role, column in columns.items()]
-    gaps += [(predictor.column, np.isnan(predictor.values)) for predictor in predictors]
-    gaps += [] if by is None else [(by, by.blank)]
-    complete = np.ones(len(sheet.rows), dtype=bool)
+    lower, upper = (
+        reader.if_numbers(sheet.columns[layout.interval[end]]) if layout.interval else None
+        for end in ("lower", "upper")
+    )
+    interval = None if lower is None or upper is None else (lower, upper)
+    return Roles(sheet, find_family(family), columns, values, layout.measure, options, interval)
+
+
+def _gaps(roles: Roles) -> list[tuple[Column, Mask]]:
+    return [(column, np.isnan(roles.values[role])) for role, column in roles.columns.items()]
+
+
+def _summary_rows(search: SummarySearch, excluded: Mask, options: TableOptions) -> Mask:
+    """The rows to leave out as summaries. Unless --totals says what to do, finding any is a refusal."""
+    sheet = search.roles.sheet
+    if options.totals == "keep":
+        return np.zeros(len(excluded), dtype=bool)
+    found = search.find()
+    sure = found.sure & ~excluded
+    if options.drop_missing and options.totals is None:  # an incomplete total goes with the other gaps
+        unreadable = [search.reader.parse(column).unreadable for column in search.roles.columns.values()]
+        sure &= search.kept | np.any(unreadable, axis=0)
+    if found.possible.any():
+        rows = np.flatnonzero(found.possible)
+        raise InputError(
+            f"{sheet.source}: by its label, {sheet.list_rows(rows)} may be a total of other rows, but their numbers do "
+            f"not show it. Leave it out with {_exclusions(sheet, rows)}; or fit it with --totals keep, naming any "
+            "real total with --exclude."
+        )
+    if sure.any() and options.totals is None:
+        rows = np.flatnonzero(sure)
+        looks, them = (
+            ("looks like a total or pool", "it") if len(rows) == 1 else ("look like totals or pools", "them")
+        )
+        raise InputError(
+            f"{sheet.source}, {sheet.list_rows(rows)} {looks} of other rows. Leave {them} out with --totals drop, "
+            f"or fit {them} like the others with --totals keep."
+        )
+    return sure
+
+
+def _exclusions(sheet: Sheet, rows: Index) -> str:
+    return " ".join(typed_flag("--exclude", f"row {sheet.rows[at]}") for at in rows[:_MOST_FLAGS_SHOWN])
+
+
+def _read_predictors(
+    reader: NumberReader,
+    named: list[Column] | None,
+    spare: list[Column],
+    options: TableOptions,
+    terms: tuple[Term, ...] | None,
+    at: Index,
+    rows_are_units: bool,
+) -> tuple[list[Predictor], list[str]]:
+    sheet, header = reader.sheet, Header.of(reader.sheet)
+    if terms is not None:
+        return fitted_predictors(reader, terms, at), []
+    names = () if options.categories is None else options.categories
+    categories = [sheet.columns[place] for place in header.several(names, "--categories")]
+    by_default = named is None and not rows_are_units
+    if unused := [
+        column.name for column in categories if column not in (spare if by_default else named or ())
+    ]:
+        option = "--covariates" if rows_are_units else "--predictors"
+        raise InputError(f"--categories names {list_names(unused)}, which must also be among the {option}.")
+    notes: list[str] = []
+    if by_default:
+        predictors, notes = doubts.default_predictors(reader, spare, categories, at)
+        if sheet.label is not None:
+            notes.append(f"Not used as a predictor, being the rows' labels: {quoted(sheet.label.name)}.")
+    else:
+        predictors = [
+            read_predictor(reader, each, at, as_text=each in categories or None) for each in named or ()
+        ]
+    used = pd.Index([each.column.name for each in predictors])
+    if not used.is_unique:
+        raise InputError(
+            f"{sheet.source} has several columns named {quoted(used[used.duplicated()][0])}. Rename one."
+        )
+    return predictors, notes
+
+
+def _missing_rows(
+    sheet: Sheet, gaps: Sequence[tuple[Column, Mask]], active: Mask, drop_missing: bool
+) -> Mask:
+    incomplete = np.zeros(len(sheet.rows), dtype=bool)
     for column, missing in gaps:
-        if not drop_missing and missing.any():
+        if not drop_missing and (missing & active).any():
             problem = "is a missing value. Fill it in, or leave the row out with --drop-missing."
-            first = int(np.argmax(missing))
+            first = int(np.argmax(missing & active))
             if len(gaps) > 1 and all(gap[first] for _, gap in gaps):
                 problem += " The row has no numbers at all: is it a note, or a row of units?"
-            sheet.refuse(missing, column, problem)
-        complete &= ~missing
-    if not complete.any():
+            sheet.refuse(missing & active, column, problem)
+        incomplete |= missing
+    if incomplete[active].all():
         empty = [column.name for column, missing in gaps if missing.all()]
         cause = f" There is nothing in {list_names(empty)}." if empty else ""
         raise InputError(f"{sheet.source} has no rows without a missing value.{cause}")
-    return complete
+    return incomplete
+
+
+def _check_doubts(
+    roles: Roles,
+    layout: Layout,
+    options: TableOptions,
+    reader: NumberReader,
+    spare: list[Column],
+    predictors: list[Predictor],
+    at: Index,
+    rows_are_units: bool,
+) -> None:
+    optional = {role for choices in layout.form.optional for role in choices}
+    if "frequency" in optional & roles.columns.keys() and options.frequency is None:
+        doubts.check_frequency(roles)
+    unsaid = options.exposure is None and options.expected is None
+    if "exposure" in optional and unsaid and not roles.columns.keys() & {"exposure", "expected"}:
+        doubts.check_no_exposure(roles, reader, spare, at)
+    if rows_are_units and options.categories is None:
+        doubts.check_not_codes(roles.sheet, predictors, at)
+
+
+def _own_columns(sheet: Sheet, numbers: dict[Column, Array]) -> pd.DataFrame:
+    """The user's columns: numbers where they were read as such, otherwise as typed."""
+    names = _distinct(sheet.names)
+    if sheet.frame is not None:
+        return sheet.frame.set_axis(names, axis="columns").reset_index(drop=True)
+    cells = [
+        numbers[column] if column in numbers else pd.array(column.text, dtype="str")
+        for column in sheet.columns
+    ]
+    return pd.DataFrame(dict(zip(names, cells, strict=True)), copy=False)
 
 
 def _usual_name_notes(columns: dict[str, Column], options: TableOptions) -> list[str]:
     guessed = [
         f"{quoted(column.name)} for {flag(role)}"
         for role, column in columns.items()
-        if getattr(options, role) is None and key(column.name) != role and role not in ("se", "variance")
+        if getattr(options, role, None) is None
+        and key(column.name) != key(role)
+        and role not in ("se", "variance")
     ]
     return [f"Recognised by name: {', '.join(guessed)}."] if guessed else []
 

@@ -225,7 +225,7 @@ def test_groups_are_fitted_separately(tmp_path):
     )
     out = groups.save(tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    assert len(pd.read_csv(out / "estimates.csv")) == 406 and len(list(out.glob("*/report.html"))) == 2
+    assert len(pd.read_csv(out / "estimates.csv")) == 407 and len(list(out.glob("*/report.html"))) == 2
 
 
 def test_complete_pooling_changes_no_sides_of_the_mean():
@@ -265,5 +265,5 @@ def test_trials_without_events_are_no_evidence():
 def test_a_column_of_codes_is_not_a_predictor_in_silence(codes):
     rng = np.random.default_rng(0)
     table = {"MRN": codes, "year": np.arange(1990, 2020), "x": rng.normal(size=30), "y": rng.normal(size=30)}
-    (caution,) = compare(table, "ridge", methods="ml").cautions
-    assert "'MRN' looks like an identifier" in caution
+    with pytest.raises(ValueError, match="'MRN' may be an identifier.*--predictors year,x"):
+        compare(table, "ridge", methods="ml")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from shrinklab.analytic.base import InputError
-from shrinklab.tables import limits, reading
+from shrinklab.tables import delimited, limits
 from shrinklab.tables.table import TableOptions, load_table
 
 CLEAN = "unit,estimate,se\nPeña,1234.5,0.5\n007,-2.125,10\nNA,3,1.25\n"
@@ -203,6 +203,6 @@ def test_too_long_a_frame_is_refused():
 
 
 def test_lack_of_memory_is_a_clear_error(load, monkeypatch):
-    monkeypatch.setattr(reading, "_decode", lambda *_: bytes(2**62))
+    monkeypatch.setattr(delimited, "_decode", lambda *_: bytes(2**62))
     with pytest.raises(InputError, match="not enough memory"):
         load(CLEAN)

@@ -113,7 +113,9 @@ def test_the_numeric_type_does_not_matter_and_the_frame_is_untouched(dtype):
 
 def test_labels():
     counts = {"count": [4, 2]}
-    assert load(counts | {"ward": ["a", "b"], "rate": ["0,5", "1e-3"]}, "poisson").labels.tolist() == [
+    assert load(
+        counts | {"ward": ["a", "b"], "rate": ["0,5", "1e-3"]}, "poisson", exposure=""
+    ).labels.tolist() == [
         "a",
         "b",
     ]
@@ -129,12 +131,13 @@ def test_labels():
 
 def test_exposure_and_expected():
     columns = {"observed": [3, 4], "hours": [1.5, 2]}
-    assert "'hours'" in load(columns, "poisson").cautions[0]
+    with pytest.raises(InputError, match='--exposure hours.*--exposure ""'):
+        load(columns, "poisson")
     table = load(columns, "poisson", expected="hours")
     assert (table.measure, table.null_value) == ("observed over expected", 1)
     assert table.arrays["exposure"].tolist() == [1.5, 2]
     with pytest.raises(InputError, match="no column 'hours'"):
-        table.like({"observed": 1})
+        table.schema.read({"observed": 1})
     assert "frequency" not in load(columns | {"frequency": [0.5, 2]}, "poisson", frequency="").arrays
 
 
@@ -150,10 +153,8 @@ def test_a_design_needs_no_outcomes(outcome):
     [
         {"unit": [5, 3, 8, 1, 2, 9]},
         {"Unnamed: 0": range(6)},
-        {"storeID": [1, 1, 2, 2, 3, 3]},
-        {"patient": [11, 15, 12, 19, 30, 31]},
+        {"storeID": [11, 15, 12, 19, 30, 31]},
         {"town": list("abcdef")},
-        {"X": range(1, 7)},
     ],
     ids=lambda columns: next(iter(columns)),
 )
@@ -174,23 +175,23 @@ def test_named_predictors_are_used_whatever_they_look_like():
 def test_text_is_coded_and_never_evaluated():
     name = "I(1/0) + `a`, {b}"
     table = load({"y": Y, name: [f"{{1/0}}{region}" for region in REGION], "x": X}, "ridge")
-    assert table.labels.tolist() == [f"{name}[{{1/0}}south]", f"{name}[{{1/0}}west]", "x"]
-    np.testing.assert_array_equal(table.arrays["X"][:, :2], pd.get_dummies(REGION, drop_first=True))
+    assert table.labels.tolist() == [*(f"{name}[{{1/0}}{region}]" for region in sorted(set(REGION))), "x"]
+    np.testing.assert_array_equal(table.arrays["X"][:, :3], pd.get_dummies(REGION))
 
 
 def test_new_rows_are_coded_as_the_fitted_ones():
     columns = {"school": list("abcdef"), "estimate": Y, "se": 1, "region": REGION, "x": X}
     table = load(columns, "normal", unit="school", covariates="region,x")
     assert table.covariate_names == ("region[south]", "region[west]", "x")
-    assert table.design({"X": [7, 8], "region": ["west", "north"]}).tolist() == [[0, 1, 7], [0, 0, 8]]
-    new = table.like({"estimate": 1, "se": 2, "region": "south", "x": 4})
+    assert table.schema.design({"X": [7, 8], "region": ["west", "north"]}).tolist() == [[0, 1, 7], [0, 0, 8]]
+    new = table.schema.read({"estimate": 1, "se": 2, "region": "south", "x": 4})
     assert new.arrays["covariates"].tolist() == [[1, 0, 4]]
     with pytest.raises(InputError, match="'east' is not one of the fitted categories"):
-        table.design({"x": 1, "region": "east"})
+        table.schema.design({"x": 1, "region": "east"})
     with pytest.raises(InputError, match="missing value"):
-        table.design({"x": None, "region": "west"})
+        table.schema.design({"x": None, "region": "west"})
     with pytest.raises(InputError, match="odds ratio, not its estimate"):
-        table.like({"ai": 1, "n1i": 9, "ci": 2, "n2i": 9, "region": "west", "x": 1})
+        table.schema.read({"ai": 1, "n1i": 9, "ci": 2, "n2i": 9, "region": "west", "x": 1})
 
 
 @pytest.mark.parametrize("other", [[1] * 6, [2 * x + 1 for x in X]], ids=["constant", "collinear"])
@@ -201,7 +202,7 @@ def test_redundant_covariates_are_refused(other):
 
 def test_groups():
     frame = pd.DataFrame({"region": REGION, "successes": [1, 2, 0, 4, 5, 0], "trials": [9, 9, 0, 9, 9, 0]})
-    groups = load_groups(frame, "binomial", "Region")
+    groups = load_groups(frame, "binomial", "Region").tables
     assert list(groups) == ["south", "north", "west"] and isinstance(groups["west"], InputError)
     assert groups["north"].arrays["successes"].tolist() == [2, 4] and groups["north"].rows.tolist() == [2, 4]
     assert groups["north"].columns["successes"].tolist() == [2, 4] and not groups["north"].notes
@@ -212,5 +213,7 @@ def test_groups():
 
 
 def test_the_group_column_is_no_predictor():
-    groups = load_groups(pd.DataFrame({"g": [1] * 6 + [2] * 3, "y": Y + Y[:3], "x": X + X[:3]}), "ridge", "g")
+    groups = load_groups(
+        pd.DataFrame({"g": [1] * 6 + [2] * 3, "y": Y + Y[:3], "x": X + X[:3]}), "ridge", "g"
+    ).tables
     assert groups["1"].labels.tolist() == ["x"] and "at least 4" in str(groups["2"])

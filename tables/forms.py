@@ -1,0 +1,106 @@
+"""The forms that each family's table can take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shrinklab.analytic.base import InputError
+from shrinklab.analytic.family import Family
+from shrinklab.analytic.methods import FAMILIES
+from shrinklab.tables import convert
+from shrinklab.tables.convert import Converted, Roles
+from shrinklab.tables.pools import Effects
+from shrinklab.tables.scales import EVENT_MEASURES, MEAN_MEASURES, MEASURES
+
+DESIGN_MATRIX = "X"  # in a regression's `columns`: made from the predictors, and not read
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to lay out a family's table. Each of `needs` lists roles, of which one must be present."""
+
+    name: str
+    needs: tuple[tuple[str, ...], ...]
+    convert: Callable[[Roles], Converted]
+    optional: tuple[tuple[str, ...], ...] = ()
+    measures: tuple[str, ...] = ()
+    outcome: str | None = None  # the role that a design may lack
+    summed: tuple[str, ...] = ()  # the roles that a total adds up, if not all
+    effects: Callable[[Roles], Effects] | None = None  # what a pooled row would pool
+    left_to_family: bool = False  # only the family's constructor knows which rows are impossible
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(role for choices in (*self.needs, *self.optional) for role in choices)
+
+
+def _each(roles: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(choices.split("|")) for choices in roles.split())
+
+
+ESTIMATE = Form(
+    "estimate",
+    _each("estimate se|variance"),
+    convert.from_estimate,
+    measures=MEASURES,
+    outcome="estimate",
+    effects=convert.estimate_effects,
+)
+INTERVAL = Form(
+    "interval",
+    _each("estimate lower upper"),
+    convert.from_interval,
+    measures=MEASURES,
+    outcome="estimate",
+    effects=convert.interval_effects,
+)
+EVENTS = Form(
+    "events",
+    _each("events1 n1|nonevents1 events2 n2|nonevents2"),
+    convert.from_events,
+    measures=EVENT_MEASURES,
+)
+MEANS = Form(
+    "means",
+    _each("mean1 sd1 n1 mean2 sd2 n2"),
+    convert.from_means,
+    measures=MEAN_MEASURES,
+    summed=("n1", "n2"),
+)
+SAMPLE = Form(
+    "sample",
+    _each("estimate sd|variance n"),
+    convert.from_sample,
+    measures=("difference",),
+    outcome="estimate",
+    summed=("n",),
+)
+_BINOMIAL = Form(
+    "binomial", _each("successes trials"), convert.from_trials, _each("frequency"), outcome="successes"
+)
+_POISSON = Form(
+    "poisson", _each("count"), convert.from_counts, _each("exposure|expected frequency"), outcome="count"
+)
+_FORMS = {
+    "normal": (ESTIMATE, INTERVAL, EVENTS, MEANS, SAMPLE),
+    "binomial": (_BINOMIAL,),
+    "poisson": (_POISSON,),
+}
+
+
+def find_family(name: str) -> type[Family]:
+    if name not in FAMILIES:
+        raise InputError(f"There is no family {name!r}. Choose one of {', '.join(FAMILIES)}.")
+    return FAMILIES[name]
+
+
+def forms_of(family: str) -> tuple[Form, ...]:
+    """A family with no forms of its own is read by the names of its constructor's columns."""
+    if family in _FORMS:
+        return _FORMS[family]
+    kind = find_family(family)
+    needs = tuple((name,) for name in kind.columns if name != DESIGN_MATRIX)
+    return (Form(family, needs, convert.as_given, outcome=needs[0][0], left_to_family=kind.rows_are_units),)
+
+
+def known_roles() -> set[str]:
+    return {role for family in FAMILIES for form in forms_of(family) for role in form.roles}
