@@ -210,7 +210,8 @@ def from_estimate(roles: Roles) -> Converted:
         return _normal(roles, estimate, se, role, measure, note, [])
     if measure in RATIOS:
         estimate, se = _logs_of_ratios(roles, estimate, se)
-        note = f"{note[:-1]} of the {'ratio' if roles.options.se_scale == 'ratio' else 'log of the ratio'} (--se-scale)."
+        whose = "ratio" if roles.options.se_scale == "ratio" else "log of the ratio"
+        note = f"{note[:-1]} of the {whose} (--se-scale)."
     else:
         _check_not_ratios(roles, estimate, roles.interval)
     return _normal(roles, estimate, se, role, measure, note, [])

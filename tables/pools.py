@@ -86,7 +86,7 @@ def _between_variances(values: Array, variances: Array) -> set[float]:
     weights = 1 / variances
     total = weights.sum()
     q = weights @ (values - weights @ values / total) ** 2
-    moments = max(0.0, (q - len(values) + 1) / (total - weights @ weights / total))
+    moments = max(0.0, float((q - len(values) + 1) / (total - weights @ weights / total)))
     reml = moments
     for _ in range(_REML_STEPS):
         weights = 1 / (variances + reml)

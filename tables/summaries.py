@@ -22,6 +22,7 @@ _ENOUGH_BITS = 7.5  # a coincidence of about 1 in 200
 _WORD_BITS, _BLANK_BITS = 16.0, 5.0  # what a summary's word, or a missing label, adds
 _SUBTOTALLED_SHARE = 0.25  # subtotals that cover less of a table are taken for chance
 _MOST_ROWS_SEARCHED = 20_000  # in a longer table, subtotals are sought only if its start has some
+_MOST_ROWS_SCANNED = 1000  # one by one, for pools that no label points to
 _MOST_ROWS_POOLED = 100  # in a subgroup
 _MOST_SPARE_COLUMNS = 25
 _OTHER_SUMMED_COLUMNS = 3
@@ -32,8 +33,9 @@ _VAGUE = (
 )
 # The word must end the label, as in "North Total" or "D+L pooled OR": "Total knee" is a unit.
 _WORD = rf"(\b((sub)?totals?|{_VAGUE})( \w{{2,3}}| effect| estimate)?( for .*|[:,].*|{_ASIDE})|^(?-i:All))$"
-_TOTAL = rf"((grand|sub|overall)[ -]?)?totals?{_ASIDE}"
-_LAST_ROW = rf"(all|(random|fixed|common)[ -]effects? model|{_VAGUE}){_ASIDE}"
+_MODEL = r"(random|fixed|common)[ -]effects? model|[rf]e model.*|prediction interval|overall *\(.*"
+_TOTAL = rf"(((grand|sub|overall)[ -]?)?totals?|{_MODEL}){_ASIDE}"
+_LAST_ROW = rf"(all|{_VAGUE}){_ASIDE}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class SummarySearch:
 
     @cached_property
     def _hints(self) -> Array:
-        label, hints = self.roles.sheet.label, self._worded * _WORD_BITS
+        label, hints = self.roles.sheet.label, np.where(self._worded, _WORD_BITS, 0.0)
         if label is not None and 2 * label.blank[self.kept].sum() < self.kept.sum():
             return np.maximum(hints, label.blank * _BLANK_BITS)
         return hints
@@ -212,10 +214,11 @@ class SummarySearch:
         at = at[np.isfinite(se) & (se > 0) & np.isfinite(self._effects.estimate[at])]
         if len(at) < 3:
             return at[:0]
-        found = self._pools_of_all(at, _ENOUGH_BITS)
-        if not found and (len(at) <= _MOST_ROWS_SEARCHED or self._worded.any()):
-            found = self._pools_of_runs(at) or self._pools_of_runs(at[::-1])
-        for groups in () if found or len(at) > 10 * _MOST_ROWS_POOLED else self._groupings(at):
+        found: list[int] = []
+        if len(at) <= _MOST_ROWS_SCANNED or (len(at) <= _MOST_ROWS_SEARCHED and self._worded.any()):
+            found = max(self._pools_of_runs(at), self._pools_of_runs(at[::-1]), key=len)
+        found = found or self._pools_of_all(at, _ENOUGH_BITS)
+        for groups in () if found or len(at) > _MOST_ROWS_SCANNED else self._groupings(at):
             pools = [
                 self._pools_of_all(at[groups == group], _ENOUGH_BITS) for group in range(groups.max() + 1)
             ]
@@ -249,26 +252,29 @@ class SummarySearch:
         after_gap = np.abs(np.diff(numbers, prepend=numbers[0])) > 1
         # Each row is another chance of a coincidence.
         enough = _ENOUGH_BITS + np.log2(2 * min(len(at), _MOST_ROWS_POOLED))
-        found: list[int] = []
+        found: dict[int, Index] = {}  # each pool's members
         start, stop, since_gap = 0, 0, 0  # the latest run, which several pools may follow
         for place, row in enumerate(at):
             since_gap = place if after_gap[place] else since_gap
-            runs = {(first, stop) for first in (start, max(start, since_gap)) if stop - first >= 2}
-            if (
-                any(
-                    last - first <= _MOST_ROWS_POOLED
-                    and (self._hints[row] or se[place] < se[first:last].max())
-                    and self._is_pool(row, at[first:last], enough)
-                    for first, last in runs
-                )
-                or stop - start == 1
-                and self._worded[row]
-                and self._repeats(row, at[start])
-            ):
-                found.append(row)
-            else:
+            for first in {start, max(start, since_gap)}:
+                if 2 <= stop - first <= _MOST_ROWS_POOLED:
+                    worth_trying = self._hints[row] or se[place] < se[first:stop].max()
+                    if worth_trying and self._is_pool(row, at[first:stop], enough):
+                        found[row] = at[first:stop]
+            if row not in found and place and self._worded[row] and self._repeats(row, at[place - 1]):
+                found[row] = at[place - 1 : place]  # a subgroup of one
+            if row not in found:
                 start, stop = (start if stop == place else place), place + 1
-        return found
+        # Subgroups come in numbers: a lone pool of only some rows needs other support.
+        if len({members[0] for members in found.values()}) > 1:
+            return list(found)
+        return [
+            row
+            for row, members in found.items()
+            if len(members) + len(found) == len(at)
+            or self._hints[row]
+            or self._adds_up_elsewhere(row, members)
+        ]
 
     def _repeats(self, row: int, other: int) -> bool:
         assert self._effects is not None
@@ -286,9 +292,8 @@ class SummarySearch:
     def _adds_up_elsewhere(self, row: int, members: Index) -> bool:
         """Whether another column, such as the weights or the numbers of patients, has the row as a total."""
         rows = np.append(members, row)
-        for values in filter(lambda values: values is not None, map(self.reader.if_numbers, self._spare)):
-            assert values is not None
-            if (values[rows] > 0).all():
+        for values in map(self.reader.if_numbers, self._spare):
+            if values is not None and (values[rows] > 0).all():
                 whole = bool((values[rows] == np.rint(values[rows])).all())
                 total, bits = group_sums([Addends.of(values[rows], exact=whole)], np.zeros_like(rows))
                 if list(total) == [len(members)] and bits[0] >= _ENOUGH_BITS:
@@ -330,5 +335,5 @@ def _convincing(runs: Runs, hints: Array) -> tuple[Index, float]:
                 last = starts[last] - 1
     rows = np.array(found, dtype=np.intp)
     if taken.mean() < _SUBTOTALLED_SHARE:
-        rows = rows[(hints[rows] > 0) & (n_rows <= 10 * _MOST_ROWS_POOLED)]
+        rows = rows[(hints[rows] > 0) & (n_rows <= _MOST_ROWS_SCANNED)]
     return rows, total if len(rows) else 0.0

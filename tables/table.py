@@ -164,7 +164,9 @@ def load_new_units(schema: Schema, source: Source, outcomes: bool, overrides: di
     """Read new units in the fitted table's form or, failing that, in any other on the same scale."""
     forms, options = forms_of(schema.family), replace(schema.options, **overrides)
     own = [form for form in forms if form.name == schema.form]
-    afresh = dict.fromkeys([*(role for form in forms for role in form.roles), "measure", "se_scale"])
+    afresh: dict[str, Any] = dict.fromkeys(
+        [*(role for form in forms for role in form.roles), "measure", "se_scale"]
+    )
     readings: list[tuple[Sequence[Form], TableOptions]] = [(own, options)]
     if len(forms) > 1:
         readings.append((forms, replace(schema.options, **afresh | overrides)))

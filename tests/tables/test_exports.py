@@ -88,7 +88,7 @@ def pooled(source, **options):
         (
             "county_rates.csv",
             "normal",
-            {"estimate": 3, "drop_missing": True},
+            {"estimate": 3, "measure": "difference", "drop_missing": True},
             "--lower 4 or --lower 8",
             {"lower": 4, "upper": "5", "exclude": ["Somestate(7)", "US (SEER+NPCR)(1)"]},
             "Ash Birch Cedar Elm",

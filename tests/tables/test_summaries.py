@@ -17,7 +17,8 @@ def clean_table(kind, size, rng):
     if rng.random() < 0.3:
         sizes = 10 * np.ceil(sizes / 10)
     if kind.startswith("dominant"):
-        sizes[(at := rng.integers(size))] = np.ceil((sizes.sum() - sizes[at]) * rng.lognormal(0, 0.4))
+        at = rng.integers(size)
+        sizes[at] = np.ceil((sizes.sum() - sizes[at]) * rng.lognormal(0, 0.4))
     rates, whole = rng.beta(4, rng.choice([8, 80]), size), sizes.astype(int)
     se = 0.03 + 2 / np.sqrt(sizes + 4)
     estimate = rng.normal(-0.2, np.hypot(se, rng.choice([0, 0.2])))

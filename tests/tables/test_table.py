@@ -138,7 +138,10 @@ def test_exposure_and_expected():
     assert table.arrays["exposure"].tolist() == [1.5, 2]
     with pytest.raises(InputError, match="no column 'hours'"):
         table.schema.read({"observed": 1})
-    assert "frequency" not in load(columns | {"frequency": [0.5, 2]}, "poisson", frequency="").arrays
+    assert (
+        "frequency"
+        not in load(columns | {"frequency": [0.5, 2]}, "poisson", frequency="", exposure="").arrays
+    )
 
 
 @pytest.mark.parametrize("outcome", [{}, {"successes": [None, None]}])
