@@ -1,16 +1,17 @@
 """Closed forms, empirical Bayes and exact full Bayes. Arrays in, arrays out; leading axes are independent."""
 
-from importlib import import_module
-from types import ModuleType
+import lazy_loader
 
+from shrinklab.analytic import closed_forms
 from shrinklab.analytic.base import InputError, NotApplicable
-from shrinklab.analytic.binomial import Binomial
 from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.families import FAMILIES
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.methods import FAMILIES, METHODS, fit
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.poisson import Poisson
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.likelihoods.binomial import Binomial
+from shrinklab.analytic.likelihoods.normal import Normal
+from shrinklab.analytic.likelihoods.poisson import Poisson
+from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.methods import METHODS, fit
 
 __all__ = [
     "FAMILIES",
@@ -26,11 +27,5 @@ __all__ = [
     "fit",
 ]
 
-_CLOSED_FORMS = ("bias_variance", "proportion", "ridge_forms", "robbins", "single_mean", "stein")
-
-
-def __getattr__(name: str) -> ModuleType:
-    # Some closed forms need parts of SciPy that a fit does not.
-    if name not in _CLOSED_FORMS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.closed_forms.{name}")
+# Some closed forms need parts of SciPy that a fit does not.
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"closed_forms": dir(closed_forms)})

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from shrinklab.analytic.base import Array, InputError
+from shrinklab.analytic.numerics.floors import LOG_LIMIT
+
+type BetaPrior = tuple[float, float]
 
 _PARAMETER_COUNTS = {"relative-cauchy": 1, "beta": 2, "half-normal": 1, "half-cauchy": 1, "log-normal": 2}
 _FORMS = (
@@ -67,6 +70,13 @@ class Hyperprior:
         return text if self.other is None else f"{text} with other={self.other}"
 
     @property
+    def mean_prior(self) -> "BetaPrior":
+        """For proportions and rates, the two parameters of the mean's beta prior."""
+        if self.other is not None and self.other[0] <= 0:
+            raise InputError(f"the shapes of the mean's beta prior must be positive: {self.other}")
+        return self.other or (0.5, 0.5)
+
+    @property
     def tail_power(self) -> float:
         """The power of 1 / spread at which the probability of a larger spread falls."""
         powers = {"beta": 2 * self.parameters[0], "half-cauchy": 1.0, "relative-cauchy": 1.0}
@@ -100,7 +110,7 @@ def spread_log_density(u: Any, coefficients: Any, math: ModuleType) -> Any:
     """The log density of u from `Hyperprior.coefficients`, in NumPy or PyTensor."""
     shift, a, b, c, d = (coefficients[i] for i in range(5))
     w = u - shift
-    return a * w - b * math.logaddexp(0.0, w) - c * math.exp(math.minimum(-w, 300.0)) - d * w**2
+    return a * w - b * math.logaddexp(0.0, w) - c * math.exp(math.minimum(-w, LOG_LIMIT)) - d * w**2
 
 
 DEFAULT = Hyperprior()

@@ -1,11 +1,12 @@
 """Conjugate distributions, as the components of a mixture.
 
 A kernel holds arrays that broadcast to (tables, units, components). A component of no variance is a
-point mass; its distribution function is one half at the point, so an interval of no width covers it.
+point mass, and `line_cdf` counts half of it at the point; a `Mixture` adds or removes the other half.
 Each kernel maps its support onto the real line, where quantiles are searched for.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -13,8 +14,17 @@ import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array
+from shrinklab.analytic.numerics.floors import (
+    DIVISOR_FLOOR,
+    FACTOR_FLOOR,
+    HUGE,
+    LOG_LIMIT,
+    SQUARE_CEILING,
+    TINY,
+)
 from shrinklab.analytic.numerics.special import LOG_2PI, beta_cdf, beta_quantile, deviance, gamma_remainder
 
+# The exponential of anything further out leaves floating point.
 _LINE_END = 700.0
 
 
@@ -31,23 +41,33 @@ class Kernel(ABC):
         """The distribution function at the point that maps to t."""
 
     @abstractmethod
-    def line_density(self, t: Array) -> Array:
-        """The derivative of `line_cdf`, leaving out point masses."""
+    def line_log_density(self, t: Array) -> Array:
+        """The log of the derivative of `line_cdf`, leaving out point masses."""
 
     @abstractmethod
     def quantile(self, probability: float) -> Array: ...
 
+    @classmethod
     @abstractmethod
-    def matching(self, mean: Array, variance: Array) -> Self:
-        """The distribution of this kind with the given moments."""
+    def with_moments(cls, mean: Array, variance: Array) -> Self: ...
+
+    @abstractmethod
+    def shifted(self, offset: Array) -> Self:
+        """The distribution whose mean lies `offset` further along the line."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> Array: ...
 
-    def to_line(self, x: Array) -> Array:
+    def matching(self, mean: Array, variance: Array) -> Self:
+        """A distribution like this one, with other moments."""
+        return self.with_moments(mean, variance)
+
+    @staticmethod
+    def to_line(x: Array) -> Array:
         return x
 
-    def from_line(self, t: Array) -> Array:
+    @staticmethod
+    def from_line(t: Array) -> Array:
         return t
 
     def line_bracket(self, probability: float) -> tuple[Array, Array]:
@@ -58,17 +78,19 @@ class Kernel(ABC):
     def cdf(self, x: Array) -> Array:
         return self.line_cdf(self.to_line(x))
 
-    def _arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[str, Array]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
+    def each(self, change: Callable[[Array], Array]) -> Self:
+        """With `change` made to each of its arrays."""
+        return replace(self, **{name: change(value) for name, value in self.arrays().items()})
+
     def broadcast(self, shape: tuple[int, ...]) -> Self:
-        return replace(
-            self, **{name: np.broadcast_to(value, shape) for name, value in self._arrays().items()}
-        )
+        return self.each(lambda value: np.broadcast_to(value, shape))
 
     def __getitem__(self, index: Any) -> Self:
-        return replace(self, **{name: value[index] for name, value in self._arrays().items()})
+        return self.each(lambda value: value[index])
 
     def _step(self, t: Array) -> Array:
         at = self.to_line(self.mean)
@@ -90,27 +112,34 @@ class Bell(Kernel):
 
     def _score(self, t: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.clip((t - self.mean) / np.maximum(self.scale, 1e-300), -1e100, 1e100)
+            return np.clip((t - self.mean) / np.maximum(self.scale, TINY), -SQUARE_CEILING, SQUARE_CEILING)
 
     def line_cdf(self, t: Array) -> Array:
         return special.ndtr(self._score(t)) if np.isinf(self.df) else special.stdtr(self.df, self._score(t))
 
-    def line_density(self, t: Array) -> Array:
+    def line_log_density(self, t: Array) -> Array:
         square = self._score(t) ** 2
         if np.isinf(self.df):
             log_density = -(square + LOG_2PI) / 2
         else:
             constant = special.betaln(self.df / 2, 0.5) + np.log(self.df) / 2
             log_density = -(self.df + 1) / 2 * np.log1p(square / self.df) - constant
-        return np.exp(log_density) / np.where(self.scale > 0, self.scale, np.inf)
+        return log_density - np.log(np.where(self.scale > 0, self.scale, np.inf))
 
     def quantile(self, probability: float) -> Array:
         score = special.ndtri(probability) if np.isinf(self.df) else special.stdtrit(self.df, probability)
         return self.mean + (score * self.scale if probability != 0.5 else np.zeros_like(self.scale))
 
     def line_bracket(self, probability: float) -> tuple[Array, Array]:
-        ends = np.clip(self.quantile(probability), -1e300, 1e300)
+        ends = np.clip(self.quantile(probability), -HUGE, HUGE)
         return ends.min(axis=-1), ends.max(axis=-1)
+
+    @classmethod
+    def with_moments(cls, mean: Array, variance: Array) -> Self:
+        return cls(mean, np.sqrt(variance))
+
+    def shifted(self, offset: Array) -> Self:
+        return replace(self, mean=self.mean + offset)
 
     def matching(self, mean: Array, variance: Array) -> Self:
         return replace(self, mean=mean, scale=np.sqrt(variance * (1 - 2 / self.df)))
@@ -136,12 +165,14 @@ class Beta(Kernel):
         """Which components are points, and shapes that are safe to compute with for all."""
         point = self.variance == 0
         size = np.where(point, 1.0, self.size)
-        return point, np.maximum(self.mean * size, 1e-150), np.maximum(self.rest * size, 1e-150)
+        return point, np.maximum(self.mean * size, FACTOR_FLOOR), np.maximum(self.rest * size, FACTOR_FLOOR)
 
-    def to_line(self, x: Array) -> Array:
+    @staticmethod
+    def to_line(x: Array) -> Array:
         return special.logit(np.clip(x, 0, 1))
 
-    def from_line(self, t: Array) -> Array:
+    @staticmethod
+    def from_line(t: Array) -> Array:
         return np.where(t > 1 - _LINE_END, special.expit(t), 0.0)
 
     def line_cdf(self, t: Array) -> Array:
@@ -151,23 +182,29 @@ class Beta(Kernel):
         smooth = np.where(flip, 1 - near, near)
         return np.where(point, self._step(t), smooth) if point.any() else smooth
 
-    def line_density(self, t: Array) -> Array:
+    def line_log_density(self, t: Array) -> Array:
         point, a, b = self._shapes()
         size = a + b
         x, rest = special.expit(t), special.expit(-t)
         gap = a * rest - b * x
         log_density = gamma_remainder(size) - gamma_remainder(a) - gamma_remainder(b)
         log_density = log_density - deviance(a, size * x, gap) - deviance(b, size * rest, -gap)
-        return np.where(point, 0.0, np.exp(log_density))
+        return np.where(point, -np.inf, log_density)
 
     def quantile(self, probability: float) -> Array:
         point, a, b = self._shapes()
         return np.where(point, self.mean, beta_quantile(a, b, probability))
 
-    def matching(self, mean: Array, variance: Array) -> Self:
+    @classmethod
+    def with_moments(cls, mean: Array, variance: Array) -> Self:
         rest = np.maximum(1 - mean, 0)
-        size = np.maximum(mean * rest / np.maximum(variance, 1e-300) - 1, 0)
-        return replace(self, mean=mean, rest=rest, size=size)
+        size = np.maximum(mean * rest / np.maximum(variance, TINY) - 1, 0)
+        return cls(mean, rest, np.where(variance > 0, size, np.inf))
+
+    def shifted(self, offset: Array) -> Self:
+        raised = self.mean * np.exp(np.clip(offset, -LOG_LIMIT, LOG_LIMIT))
+        total = raised + self.rest
+        return replace(self, mean=raised / total, rest=self.rest / total)
 
     def draw(self, rng: np.random.Generator) -> Array:
         point, a, b = self._shapes()
@@ -188,13 +225,15 @@ class Gamma(Kernel):
         """Which components are points, and a shape and rate that are safe to compute with for all."""
         point = self.variance == 0
         rate = np.where(point, 1.0, self.rate)
-        return point, np.maximum(self.mean * rate, 1e-150), rate
+        return point, np.maximum(self.mean * rate, FACTOR_FLOOR), rate
 
-    def to_line(self, x: Array) -> Array:
+    @staticmethod
+    def to_line(x: Array) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(x, 0))
 
-    def from_line(self, t: Array) -> Array:
+    @staticmethod
+    def from_line(t: Array) -> Array:
         return np.where(t > 1 - _LINE_END, np.exp(t), 0.0)
 
     def line_cdf(self, t: Array) -> Array:
@@ -203,18 +242,25 @@ class Gamma(Kernel):
             smooth = special.gammainc(shape, rate * np.exp(t))
         return np.where(point, self._step(t), smooth) if point.any() else smooth
 
-    def line_density(self, t: Array) -> Array:
+    def line_log_density(self, t: Array) -> Array:
         point, shape, rate = self._parameters()
-        log_ratio = np.minimum(t + np.log(rate / shape), 400)
+        log_ratio = np.minimum(t + np.log(rate / shape), LOG_LIMIT)
         log_density = shape * (log_ratio - np.expm1(log_ratio)) - gamma_remainder(shape)
-        return np.where(point, 0.0, np.exp(log_density))
+        return np.where(point, -np.inf, log_density)
 
     def quantile(self, probability: float) -> Array:
         point, shape, rate = self._parameters()
         return np.where(point, self.mean, special.gammaincinv(shape, probability) / rate)
 
-    def matching(self, mean: Array, variance: Array) -> Self:
-        return replace(self, mean=mean, rate=np.maximum(mean, 1e-290) / np.maximum(variance, 1e-290))
+    @classmethod
+    def with_moments(cls, mean: Array, variance: Array) -> Self:
+        spread = np.where(variance > 0, np.maximum(variance, DIVISOR_FLOOR), 1.0)
+        return cls(mean, np.where(variance > 0, np.maximum(mean, DIVISOR_FLOOR) / spread, np.inf))
+
+    def shifted(self, offset: Array) -> Self:
+        """The gamma's shape stays as it is."""
+        factor = np.exp(np.clip(offset, -LOG_LIMIT, LOG_LIMIT))
+        return replace(self, mean=self.mean * factor, rate=self.rate / factor)
 
     def draw(self, rng: np.random.Generator) -> Array:
         point, shape, rate = self._parameters()

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic import npmle, parametric, rules
+from shrinklab.analytic import parametric, rules
 from shrinklab.analytic.base import InputError
-from shrinklab.analytic.binomial import Binomial
 from shrinklab.analytic.estimate import Estimate
-from shrinklab.analytic.family import Family
+from shrinklab.analytic.families import CONJUGATE, FAMILIES
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.poisson import Poisson
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.inference import npmle
+from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.settings import Settings
 
-FAMILIES: dict[str, type[Family]] = {family.name: family for family in (Normal, Binomial, Poisson, Ridge)}
 EVERY_FAMILY = tuple(FAMILIES)
-UNIT_FAMILIES = ("normal", "binomial", "poisson")
+CONJUGATE_FAMILIES = tuple(likelihood.name for likelihood in CONJUGATE)
+NATURAL_FAMILIES = tuple(name for name, kind in FAMILIES.items() if issubclass(kind, NaturalLikelihood))
 
 
 @dataclass(frozen=True)
@@ -30,27 +28,67 @@ class Method:
     summary: str
     rival: str | None = "exact"  # the full Bayes that shares its assumptions; None if it is not judged
     learns_spread: bool = True
+    reads: tuple[str, ...] = ()  # which of "prior", "hyperprior" and "population" change its answer
+    gives: Literal["values", "limits", "posterior"] = "posterior"
+    needs_equal_sizes: bool = False
+    compared_in: tuple[str, ...] | None = None  # the families whose default comparison runs it, if not all
+
+    @property
+    def default_families(self) -> tuple[str, ...]:
+        return self.families if self.compared_in is None else self.compared_in
 
 
 METHODS = {
     method.name: method
     for method in (
-        Method("raw", rules.raw, EVERY_FAMILY, "no shrinkage", None, learns_spread=False),
+        Method("raw", rules.raw, EVERY_FAMILY, "no shrinkage", None, learns_spread=False, gives="limits"),
         Method(
-            "fixed", parametric.fixed, EVERY_FAMILY, "Bayes with a given prior", None, learns_spread=False
+            "fixed",
+            parametric.fixed,
+            EVERY_FAMILY,
+            "Bayes with a given prior",
+            None,
+            learns_spread=False,
+            reads=("prior",),
+            compared_in=(),
         ),
-        Method("minimax", rules.minimax, ("binomial",), "the constant-risk rule", None, learns_spread=False),
-        Method("moments", parametric.moments, UNIT_FAMILIES, "plug-in by moments"),
+        Method(
+            "minimax",
+            rules.minimax,
+            ("binomial",),
+            "the constant-risk rule",
+            None,
+            learns_spread=False,
+            gives="values",
+        ),
+        Method("moments", parametric.moments, ("normal", "binomial", "poisson"), "plug-in by moments"),
         Method("ml", parametric.ml, EVERY_FAMILY, "plug-in by marginal likelihood"),
         Method("reml", parametric.reml, ("normal",), "plug-in by REML, counting the error in the mean"),
         Method("gcv", parametric.gcv, ("ridge",), "penalty by generalised cross-validation"),
         Method("loo", parametric.loo, ("ridge",), "penalty by leave-one-out cross-validation"),
-        Method("james-stein", rules.james_stein, ("normal", "ridge"), "positive-part James-Stein"),
+        Method(
+            "james-stein",
+            rules.james_stein,
+            ("normal", "ridge"),
+            "positive-part James-Stein",
+            gives="values",
+            needs_equal_sizes=True,
+        ),
         Method("morris", rules.morris, ("normal",), "plug-in with Morris's correction"),
-        Method("bootstrap", parametric.bootstrap, EVERY_FAMILY, "plug-in corrected by the bootstrap"),
-        Method("robbins", rules.robbins_rule, ("poisson",), "Robbins's rule", "mcmc-flexible"),
-        Method("npmle", npmle.npmle, UNIT_FAMILIES, "plug-in of a prior of any shape", "mcmc-flexible"),
-        Method("exact", parametric.full_bayes, EVERY_FAMILY, "full Bayes by quadrature"),
+        Method("bootstrap", parametric.bootstrap, CONJUGATE_FAMILIES, "plug-in corrected by the bootstrap"),
+        Method(
+            "robbins",
+            rules.robbins_rule,
+            ("poisson",),
+            "Robbins's rule",
+            "mcmc-flexible",
+            gives="values",
+            needs_equal_sizes=True,
+        ),
+        Method("npmle", npmle.npmle, NATURAL_FAMILIES, "plug-in of a prior of any shape", "mcmc-flexible"),
+        Method(
+            "exact", parametric.full_bayes, EVERY_FAMILY, "full Bayes without MCMC", reads=("hyperprior",)
+        ),
     )
 }
 
@@ -62,14 +100,14 @@ def find_method(name: str, family: str, methods: Mapping[str, Method] = METHODS)
     return methods[name]
 
 
-def run(method: Method, data: Family, settings: Settings) -> Estimate:
+def run(method: Method, data: Likelihood, settings: Settings) -> Estimate:
     if method.learns_spread:
         data.require_estimable()
     return method.run(data, settings)
 
 
 def fit(
-    data: Family,
+    data: Likelihood,
     method: str = "exact",
     *,
     prior: Mapping[str, ArrayLike] | None = None,
@@ -81,6 +119,6 @@ def fit(
     Examples
     --------
     >>> fit(Normal([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])).mean[0].round(2)
-    np.float64(11.93)
+    np.float64(10.67)
     """
     return run(find_method(method, data.name), data, Settings(prior, Hyperprior.parse(hyperprior), seed))

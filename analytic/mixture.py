@@ -2,26 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from shrinklab.analytic.base import Array, Index, InputError, Mask
+from shrinklab.analytic.base import Array, Index, Mask
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.numerics.arrays import blocks
+from shrinklab.analytic.numerics.floors import SQUARE_CEILING
 from shrinklab.analytic.numerics.solve import find_root
+from shrinklab.analytic.posterior import tail_of
 
 type Units = Index | slice
+type Components = Callable[[Units], Kernel]
 type Parts = Callable[[Units], tuple[Array, Kernel]]
 
-
-def tail_of(level: float) -> float:
-    """The probability on each side of a central interval."""
-    if not 0 < level < 1:
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}")
-    return (1 - level) / 2
+# `covers` takes components in rounds, by their weight over the heaviest one's, unless they are few.
+_ROUNDS, _FEW_COMPONENTS = (0.3, 0.02, 0), 100
+# Closer than this to 0 or 1, a sum of probabilities is mostly rounding.
+_SOUND_PROBABILITY = 1e-13
+# One Newton step from this gap in the logit of the probability leaves an error of about its square.
+_LAST_STEP_GAP = 3e-3
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,15 @@ class Mixture:
 
     @classmethod
     def of(cls, shape: tuple[int, ...], kernel: Kernel, weights: Array | None = None) -> "Mixture":
-        """From components already at hand; without weights, one component per unit."""
-        shares = np.ones((1, 1, 1)) if weights is None else weights[:, None]
+        """From components already at hand; weights are per table or per unit, and default to one component."""
+        shares = np.ones((1, 1, 1)) if weights is None else weights[:, None] if weights.ndim == 2 else weights
         whole = kernel.broadcast((int(np.prod(shape[:-1])), shape[-1], shares.shape[-1]))
-        return cls(shape, shares.shape[-1], lambda units: (shares, whole[:, units]))
+        return cls(shape, shares.shape[-1], partial(_stored_parts, shares, whole))
+
+    @classmethod
+    def over(cls, shape: tuple[int, ...], weights: Array, components: Components) -> "Mixture":
+        """With the same (tables, components) weights for every unit."""
+        return cls(shape, weights.shape[-1], partial(_weighted_parts, weights[:, None], components))
 
     def take(self, units: Index) -> "Mixture":
         """The posteriors of some of the units."""
@@ -52,7 +60,7 @@ class Mixture:
         return replace(
             self,
             shape=(*self.shape[:-1], len(units)),
-            parts=lambda chosen: self.parts(units[chosen]),
+            parts=partial(_chosen_parts, self.parts, units),
             known_moments=None if known is None else (known[0][:, units], known[1][:, units]),
         )
 
@@ -97,11 +105,20 @@ class Mixture:
         return np.sqrt(self.within_variance + self.between_variance)
 
     def cdf(self, x: ArrayLike) -> Array:
-        """Each unit's probability of lying below its x."""
+        """Each unit's probability of lying at or below its x."""
+        return self._distribution(x, inclusive=True)
+
+    def below(self, x: ArrayLike) -> Array:
+        """Each unit's probability of lying strictly below its x."""
+        return self._distribution(x, inclusive=False)
+
+    def _distribution(self, x: ArrayLike, inclusive: bool) -> Array:
         points, result = self._per_unit(x), np.empty(self._flat)
         for block, weights, kernel in self._blocks():
             # Tables of a batch are padded to the same number of nodes, with no weight.
-            result[:, block] = _mass_below(weights, kernel, points[:, block], weights > 0)
+            middle = _mass_below(weights, kernel, points[:, block], weights > 0)
+            half = _mass_at(weights, kernel, points[:, block]) / 2
+            result[:, block] = middle + half if inclusive else middle - half
         return np.clip(result, 0, 1).reshape(self.shape)
 
     def _per_unit(self, x: ArrayLike) -> Array:
@@ -130,20 +147,40 @@ class Mixture:
         """
         tail, points, result = tail_of(level), self._per_unit(truth), np.empty(self._flat)
         for block, weights, kernel in self._blocks():
-            below, above = np.zeros((2, *weights.shape[:-1]))
+            # A point mass at the truth counts on both sides of it.
+            below = above = _mass_at(weights, kernel, points[:, block]) / 2
+            overlap = 2 * below
             heaviest, waiting = weights.max(axis=-1, keepdims=True), weights > 0
-            for share in (0.3, 0.02, 0) if self.n_components > 100 else (0,):
+            for share in _ROUNDS if self.n_components > _FEW_COMPONENTS else (0,):
                 now = waiting & (weights >= share * heaviest)
                 mass = _mass_below(weights, kernel, points[:, block], now)
                 below, above = below + mass, above + np.vecdot(weights, now) - mass
-                settled = (np.minimum(below, above) >= tail) | (np.maximum(below, above) > 1 - tail)
+                settled = (np.minimum(below, above) >= tail) | (np.maximum(below, above) > 1 - tail + overlap)
                 waiting &= ~now & ~settled[..., None]
             result[:, block] = np.minimum(below, above) >= tail
         return result.reshape(self.shape)
 
 
+def _stored_parts(weights: Array, kernel: Kernel, units: Units) -> tuple[Array, Kernel]:
+    return weights if weights.shape[1] == 1 else weights[:, units], kernel[:, units]
+
+
+def _weighted_parts(weights: Array, components: Components, units: Units) -> tuple[Array, Kernel]:
+    return weights, components(units)
+
+
+def _chosen_parts(parts: Parts, chosen: Index, units: Units) -> tuple[Array, Kernel]:
+    return parts(chosen[units])
+
+
+def _mass_at(weights: Array, kernel: Kernel, points: Array) -> Array:
+    """The point masses at each unit's point."""
+    there = kernel.mean == points[..., None]
+    return np.vecdot(weights, there & (kernel.variance == 0)) if there.any() else np.zeros(points.shape)
+
+
 def _mass_below(weights: Array, kernel: Kernel, points: Array, used: Mask) -> Array:
-    """The probability below each unit's point, from the components `used`."""
+    """The probability below each unit's point and half of that at it, from the components `used`."""
     line = kernel.to_line(points)
     if used.all():
         return np.vecdot(weights, kernel.line_cdf(line[..., None]))
@@ -162,24 +199,43 @@ def mixture_moments(weights: Array, kernel: Kernel) -> tuple[Array, Array, Array
 def _search_quantile(weights: Array, kernel: Kernel, probability: float) -> Array:
     """Newton's method on the logit of the distribution function, which is nearly straight."""
     shape = weights.shape[:-1]
-    cells = np.indices(shape).reshape(2, -1)
+    points = (kernel.variance == 0) & (weights > 0)
+    found = np.full(shape, np.nan)
+    if points.any():
+        # A search would take long to close in on a jump, so the heaviest point mass is tried first.
+        found = _on_point_mass(weights, kernel, probability, (weights * points).argmax(axis=-1))
+    cells = np.array(np.nonzero(np.isnan(found)))
     mean, within, between = mixture_moments(weights, kernel)
-    lower, upper = (end.ravel() for end in kernel.line_bracket(probability))
-    guess = kernel.matching(mean, np.minimum(within + between, 1e200)).quantile(probability)
-    start = np.clip(np.nan_to_num(kernel.to_line(guess)).ravel(), lower, upper)
+    lower, upper = (end[*cells] for end in kernel.line_bracket(probability))
+    guess = kernel.matching(mean, np.minimum(within + between, SQUARE_CEILING**2)).quantile(probability)
+    start = np.clip(np.nan_to_num(kernel.to_line(guess))[*cells], lower, upper)
     target = special.logit(probability)
 
     def shortfall(problems: Index, t: Array) -> tuple[Array, Array]:
         chosen = (cells[0, problems], cells[1, problems])
         part, shares = kernel[chosen], weights[chosen]
         below = np.vecdot(shares, part.line_cdf(t[:, None]))
-        density = np.vecdot(shares, part.line_density(t[:, None]))
+        density = np.vecdot(shares, np.exp(part.line_log_density(t[:, None])))
         # Far out in a tail the probability is mostly rounding: it gives the direction, but no slope.
-        sound = np.clip(below, 1e-13, 1 - 1e-13)
+        sound = np.clip(below, _SOUND_PROBABILITY, 1 - _SOUND_PROBABILITY)
         return target - special.logit(sound), np.where(
             sound == below, -density / (sound * (1 - sound)), np.nan
         )
 
     # Only a jump at a point mass ends the search by the width of its bracket.
-    roots = find_root(shortfall, start, lower, upper, tolerance=1e-14 * np.abs(start), small_value=3e-3)
-    return kernel.from_line(roots).reshape(shape)
+    width = 1e-14 * np.maximum(np.abs(start), np.sqrt(np.minimum(between, SQUARE_CEILING))[*cells])
+    found[*cells] = kernel.from_line(
+        find_root(shortfall, start, lower, upper, tolerance=width, small_value=_LAST_STEP_GAP)
+    )
+    if (points.sum(axis=-1) > 1).any():
+        nearest = np.where(points, np.abs(kernel.mean - found[..., None]), np.inf).argmin(axis=-1)
+        snapped = _on_point_mass(weights, kernel, probability, nearest)
+        found = np.where(np.isnan(snapped), found, snapped)
+    return found
+
+
+def _on_point_mass(weights: Array, kernel: Kernel, probability: float, component: Index) -> Array:
+    """Each unit's `component`'s mean if the quantile falls in a jump there; otherwise NaN."""
+    point = np.take_along_axis(kernel.mean, component[..., None], -1)[..., 0]
+    middle, half = _mass_below(weights, kernel, point, weights > 0), _mass_at(weights, kernel, point) / 2
+    return np.where((half > 0) & (np.abs(middle - probability) <= half), point, np.nan)

@@ -1,101 +1,158 @@
 """Methods that are a weighted set of hyperparameter values."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from shrinklab.analytic import cross_validation, exact
 from shrinklab.analytic.base import InputError, NotApplicable
-from shrinklab.analytic.estimate import Estimate
-from shrinklab.analytic.family import Family, Nodes, UnitFamily
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.estimate import Estimate, Learnt
+from shrinklab.analytic.families import conjugate, standard
+from shrinklab.analytic.family import Nodes
+from shrinklab.analytic.inference import averaging, cross_validation, exact
+from shrinklab.analytic.inference.thinning import thin
+from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.normal import Normal
+from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.populations.base import Parametric
+from shrinklab.analytic.populations.candidate import Candidate
+from shrinklab.analytic.populations.conjugate import Conjugate, UnitConjugate
+from shrinklab.analytic.populations.normal import NormalPopulation
+from shrinklab.analytic.populations.ridge import RidgePopulation
+from shrinklab.analytic.populations.shaped import Shaped
 from shrinklab.analytic.settings import Settings
-from shrinklab.analytic.thinning import thin
 
 BOOTSTRAP_REFITS = 400
 MOST_BOOTSTRAP_UNITS = 200_000
-# An estimated integration error above this is reported as a failure to converge.
-_ACCEPTED_ERROR = 5e-5
+_BOOTSTRAP_CELLS = 2_000_000
+# An estimated error above this is reported as a failure to converge: relative for quadrature, and in
+# posterior sds for importance sampling.
+_ACCEPTED_ERROR, _ACCEPTED_SAMPLING_ERROR = 5e-5, 0.05
+# Thinning pays from this many units times nodes, and this many units in one table or in each of a batch.
+_THINNED_CELLS, _THINNED_UNITS, _THINNED_BATCH_UNITS = 40_000, 100, 500
 
 
-def plugged_in(data: Family, nodes: Nodes) -> Estimate:
+def plugged_in(data: Likelihood, nodes: Nodes, population: Parametric[Any] | None = None) -> Estimate:
+    """The answer at a single node, by default of the family's standard population."""
+    population = population or standard(data)
     return Estimate(
         data,
-        data.mixture(nodes),
-        nodes,
-        boundary=data.at_boundary(nodes),
-        find_loglik=lambda: data.loglik(nodes),
+        population.posterior(nodes),
+        Learnt(population, nodes),
+        boundary=population.at_boundary(nodes),
+        find_loglik=partial(population.loglik, nodes),
     )
 
 
-def averaged(data: Family, nodes: Nodes, *, tolerance: float, full_bayes: bool) -> Estimate:
+def averaged(data: Likelihood, nodes: Nodes, *, tolerance: float, full_bayes: bool) -> Estimate:
     """Average over many nodes, thinned to within `tolerance` when that costs less than it saves."""
-    n_nodes = nodes.weights.shape[1]
+    population, single = conjugate(data), data.n_tables == 1
     # A single table is asked for intervals; a study's batch mostly for one probability per unit.
-    n_distinct, enough = (len(data.distinct()[0]), 100) if data.n_tables == 1 else (data.n_units, 500)
-    worth_thinning = n_distinct >= enough and n_distinct * n_nodes > 40_000
-    unit_nodes = thin(data, nodes, tolerance) if worth_thinning else nodes
-    mixture = data.mixture(unit_nodes)
-    if full_bayes:
-        mixture = replace(mixture, known_moments=data.tail_moments(nodes.hyperprior))
-    return Estimate(data, mixture, nodes, unit_nodes, full_bayes=full_bayes)
+    n_distinct, enough = (
+        (len(data.distinct()[0]), _THINNED_UNITS) if single else (data.n_units, _THINNED_BATCH_UNITS)
+    )
+    worth_thinning = n_distinct >= enough and n_distinct * nodes.weights.shape[1] > _THINNED_CELLS
+    learnt = Learnt(population, nodes, thin(population, nodes, tolerance) if worth_thinning else None)
+    mixture = population.posterior(learnt.unit_nodes or nodes)
+    if not full_bayes:
+        return Estimate(data, mixture, learnt)
+    tails = nodes.hyperprior, partial(exact.log_evidence, population, nodes.hyperprior)
+    if isinstance(population, UnitConjugate):
+        learnt = replace(learnt, new_unit_moments=partial(population.new_unit_moments, *tails))
+    return Estimate(data, replace(mixture, known_moments=population.tail_moments(*tails)), learnt)
 
 
-def fixed(data: Family, settings: Settings) -> Estimate:
+def fixed(data: Likelihood, settings: Settings) -> Estimate:
     if settings.prior is None:
-        raise InputError(f"method 'fixed' needs a prior with {', '.join(data.hyper_names)}")
-    return plugged_in(data, data.given(settings.prior))
+        raise InputError(f"method 'fixed' needs a prior with {', '.join(standard(data).names)}")
+    return plugged_in(data, standard(data).given(settings.prior))
 
 
-def moments(data: UnitFamily, settings: Settings) -> Estimate:
-    return plugged_in(data, data.by_moments())
+def moments(data: Likelihood, settings: Settings) -> Estimate:
+    population = conjugate(data)
+    assert isinstance(population, UnitConjugate)
+    return plugged_in(data, population.by_moments())
 
 
-def ml(data: Family, settings: Settings) -> Estimate:
-    return plugged_in(data, data.maximum_likelihood())
+def ml(data: Likelihood, settings: Settings) -> Estimate:
+    population = standard(data)
+    if isinstance(population, Conjugate):
+        return plugged_in(data, population.maximum_likelihood())
+    assert isinstance(population, Shaped)
+    fits = [averaging.best_fit(population, each) for each in candidates(population, settings)]
+    estimate = plugged_in(data, Nodes.stacked([nodes for nodes, _ in fits]), population)
+    return replace(estimate, unconverged=np.array([not converged for _, converged in fits]))
 
 
 def reml(data: Normal, settings: Settings) -> Estimate:
-    return plugged_in(data, data.best_tau(restricted=True))
+    return plugged_in(data, NormalPopulation(data).best_tau(restricted=True))
 
 
 def gcv(data: Ridge, settings: Settings) -> Estimate:
-    return plugged_in(data, data.best_by(cross_validation.generalised(data)))
+    population = RidgePopulation(data)
+    return plugged_in(data, population.best_by(cross_validation.generalised(population)))
 
 
 def loo(data: Ridge, settings: Settings) -> Estimate:
-    return plugged_in(data, data.best_by(cross_validation.leave_one_out(data)))
+    population = RidgePopulation(data)
+    return plugged_in(data, population.best_by(cross_validation.leave_one_out(population)))
 
 
-def full_bayes(data: Family, settings: Settings) -> Estimate:
-    posterior = exact.posterior(data, settings.hyperprior)
+def full_bayes(data: Likelihood, settings: Settings) -> Estimate:
+    population = standard(data)
+    if isinstance(population, Shaped):
+        return sampled(
+            population,
+            [averaging.alone(population, each, settings.seed) for each in candidates(population, settings)],
+        )
+    found = exact.integrate_hyperparameters(conjugate(data), settings.hyperprior)
+    estimate = averaged(data, found.nodes, tolerance=1e-5, full_bayes=True)
+    assert estimate.learnt is not None
     return replace(
-        averaged(data, posterior.nodes, tolerance=1e-5, full_bayes=True),
-        even_sample=posterior.even_sample,
-        unconverged=~(posterior.error <= _ACCEPTED_ERROR),
-        details={"quadrature_error": posterior.error},
+        estimate,
+        learnt=replace(estimate.learnt, even_sample=found.even_sample),
+        unconverged=~(found.error <= _ACCEPTED_ERROR),
+        details={"quadrature_error": found.error},
     )
 
 
-def bootstrap(data: Family, settings: Settings) -> Estimate:
+def candidates(population: Shaped, settings: Settings) -> list[Candidate]:
+    """For a population of one shape, each table's."""
+    (shape,), no_effect = population.shapes, settings.no_effect_for(population.data)
+    return [Candidate(frame, shape, settings.hyperprior, no_effect) for frame in population.frames]
+
+
+def sampled(population: Shaped, tables: list[averaging.Average]) -> Estimate:
+    """The answer from each table's importance sample."""
+    nodes, unit_nodes = (
+        Nodes.stacked([getattr(each, name) for each in tables]) for name in ("nodes", "unit_nodes")
+    )
+    error = np.array([each.error for each in tables])
+    return Estimate(
+        population.data,
+        population.posterior(unit_nodes),
+        Learnt(population, nodes, unit_nodes),
+        unconverged=~(error <= _ACCEPTED_SAMPLING_ERROR),
+        details={"monte_carlo_error": error},
+    )
+
+
+def bootstrap(data: Likelihood, settings: Settings) -> Estimate:
     """Laird and Louis's parametric bootstrap: the real data's posterior, averaged over refitted priors."""
     if data.simulated_size > MOST_BOOTSTRAP_UNITS:
         raise NotApplicable(f"the bootstrap simulates every row, and is limited to {MOST_BOOTSTRAP_UNITS:,}")
     refits, boundary = [], []
-    for table in data.tables():
+    for population in map(conjugate, data.tables()):
         rng = np.random.default_rng(settings.seed)
-        fitted = _point_estimate(table)
-        boundary.append(table.at_boundary(fitted))
-        size = max(1, min(BOOTSTRAP_REFITS, 2_000_000 // table.simulated_size))
+        fitted = population.usual_estimate()
+        boundary.append(population.at_boundary(fitted))
+        size = max(1, min(BOOTSTRAP_REFITS, _BOOTSTRAP_CELLS // population.data.simulated_size))
         counts = np.diff([*range(0, BOOTSTRAP_REFITS, size), BOOTSTRAP_REFITS])
-        parts = [_point_estimate(table.replicate(fitted, int(count), rng)).hyper for count in counts]
+        parts = [
+            conjugate(population.replicate(fitted, int(count), rng)).usual_estimate().hyper
+            for count in counts
+        ]
         refits.append({name: np.concatenate([part[name][:, 0] for part in parts]) for name in fitted.hyper})
     nodes = Nodes.equal({name: np.stack([refit[name] for refit in refits]) for name in refits[0]})
     return replace(averaged(data, nodes, tolerance=1e-3, full_bayes=False), boundary=np.concatenate(boundary))
-
-
-def _point_estimate(data: Family) -> Nodes:
-    if isinstance(data, Normal):
-        return data.with_known_mean(data.best_tau(restricted=True))
-    return data.maximum_likelihood()

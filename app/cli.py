@@ -1,8 +1,9 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
 import inspect
+import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from shrinklab.comparison.examples import EXAMPLES
+from shrinklab.output.command_line import own_process, parameters_of, with_options
 from shrinklab.studies.commands import app as study_app
 from shrinklab.tables.options import TableOptions, flag
 
@@ -35,8 +37,6 @@ Seed = Annotated[int, typer.Option(help="Decides every random number.")]
 Methods = Annotated[
     str | None, typer.Option(metavar="A,B", help="Methods to run in place of the default set.")
 ]
-
-type Command = Callable[..., None]
 
 
 def _comparison_options(
@@ -78,20 +78,6 @@ def _table_parameters() -> Iterator[inspect.Parameter]:
         )
 
 
-def _with_options(*, comparison: bool) -> Callable[[Command], Command]:
-    """Spell out a command's ``**options`` as the table's flags and, if asked, a comparison's."""
-
-    def decorate(command: Command) -> Command:
-        own = list(inspect.signature(command).parameters.values())[:-1]
-        shared = inspect.signature(_comparison_options).parameters.values() if comparison else ()
-        parameters = [*own, *shared, *_table_parameters()]
-        command.__dict__["__signature__"] = inspect.Signature(parameters)
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return command
-
-    return decorate
-
-
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     from shrinklab.analytic.base import InputError
@@ -113,8 +99,14 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _default_out(file: str, suffix: str = "") -> Path:
-    return Path("results") / (("input" if file == "-" else Path(file).stem) + suffix)
+def _input_path(file: str) -> Path | None:
+    return None if file == "-" else Path(os.path.expanduser(file))
+
+
+def _out_folder(out: Path | None, file: str, suffix: str = "") -> Path:
+    from shrinklab.output.publish import default_folder
+
+    return Path(os.path.expanduser(out)) if out else default_folder(_input_path(file), suffix)
 
 
 def _parse_prior(text: str | None) -> dict[str, float] | None:
@@ -128,7 +120,7 @@ def _parse_prior(text: str | None) -> dict[str, float] | None:
 
 
 @app.command()
-@_with_options(comparison=True)
+@with_options(*parameters_of(_comparison_options), *_table_parameters())
 def compare(
     family: Family,
     file: File,
@@ -144,11 +136,13 @@ def compare(
         from shrinklab.models.settings import Sampler
         from shrinklab.output.folder import check_folder
 
-        out = options.pop("out") or _default_out(file)
+        out = _out_folder(options.pop("out"), file)
         options["sampler"] = Sampler(model=options.pop("model"), draws=options.pop("draws"))
         options["prior"] = _parse_prior(options["prior"])
-        extra = ["verdicts.csv"] if by else ["posterior.nc"] * options["mcmc"]
-        check_folder(out, [*_OUTPUT_FILES, *extra], protect=[Path(file)])
+        extra = (
+            ["verdicts.csv"] if by else ["population.json", *(["posterior.nc"] if options["mcmc"] else [])]
+        )
+        check_folder(out, [*_OUTPUT_FILES, *extra], protect=filter(None, [_input_path(file)]))
         # The terminal tells of crashes with the results.
         with terminal.progress() as progress, warnings.catch_warnings(action="ignore", category=CrashWarning):
             if by:
@@ -168,7 +162,7 @@ def compare(
 
 
 @app.command()
-@_with_options(comparison=True)
+@with_options(*parameters_of(_comparison_options), *_table_parameters())
 def example(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave out to list them.")] = None,
     **options: Any,
@@ -187,7 +181,7 @@ def example(
 
 
 @app.command()
-@_with_options(comparison=False)
+@with_options(*_table_parameters())
 def coverage(
     family: Family,
     file: File,
@@ -209,7 +203,7 @@ def coverage(
         from shrinklab import terminal
         from shrinklab.studies.own_design.design_coverage import coverage as simulate
 
-        out = out or _default_out(file, "-coverage")
+        out = _out_folder(out, file, "-coverage")
         with terminal.progress() as progress:
             chosen: dict[str, Any] = {
                 "methods": methods,
@@ -222,6 +216,33 @@ def coverage(
             result.save(out)
     typer.echo(repr(result))
     terminal.say(f"Report: {out / 'report.html'}")
+
+
+@app.command()
+@with_options(*_table_parameters())
+def update(
+    population: Annotated[
+        Path, typer.Argument(metavar="POPULATION", help="population.json, from compare or Fit.save.")
+    ],
+    file: File,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Folder for the results.", show_default="results/NAME-update"),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Shrink new units towards a saved population; for ridge, predict new rows."""
+    with _plain_errors():
+        from shrinklab import terminal
+        from shrinklab.updating import update_file
+
+        out = _out_folder(out, file, "-update")
+        given = {name: value for name, value in options.items() if value != getattr(TableOptions, name)}
+        results, notes = update_file(
+            Path(os.path.expanduser(population)), file, _input_path(file), out, given
+        )
+    terminal.show_update(results, notes)
+    terminal.say(f"Estimates: {out / 'estimates.csv'}")
 
 
 app.add_typer(study_app, name="study")
@@ -245,4 +266,5 @@ def _root(
 
 
 def main() -> None:
-    app(prog_name="shrinklab")
+    with own_process():
+        app(prog_name="shrinklab")

@@ -1,23 +1,26 @@
 """Many groups in one file, each compared on its own."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import InputError
 from shrinklab.comparison.crashes import Crashes
-from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress, no_progress
 from shrinklab.output import contents
+from shrinklab.output.publish import Writers, publish, write_text
 from shrinklab.output.safe_csv import write_csv
-from shrinklab.result import Result, Writers, publish, write_text
-from shrinklab.tables.table import Table
+from shrinklab.result import Result
+from shrinklab.tables.cells import list_names, quoted, some
+from shrinklab.tables.table import Groups, Table
 
 MOST_GROUP_FOLDERS = 50
+_MOST_ROWS_LISTED = 10
 NOT_FITTED = "not fitted"
 POOLED_COLUMNS = ["pooled", "pooled_lower", "pooled_upper"]
 
@@ -28,11 +31,13 @@ class GroupResults:
     def __init__(
         self,
         by: str,
-        tables: Mapping[str, Table | InputError],
+        groups: Groups,
         compare: Callable[[Table], Result],
         progress: Progress,
+        versus: str | None = None,
     ) -> None:
-        self.by, self.names = by, list(tables)
+        tables = groups.tables
+        self.by, self.names, self.versus, self._groups = by, list(tables), versus, groups
         self.results: dict[str, Result] = {}
         self.refused: dict[str, str] = {}
         self.crashed = Crashes()  # outside any group; each result has its own
@@ -45,7 +50,8 @@ class GroupResults:
             except InputError as reason:
                 self.refused[name] = str(reason)
         if not self.results:
-            raise InputError(f"No group can be fitted. For the first: {next(iter(self.refused.values()))}")
+            first = next(iter(self.refused.values()), "it has no rows.")
+            raise InputError(f"No group can be fitted. For the first: {first}")
 
     def __getitem__(self, name: str) -> Result:
         return self.results[name]
@@ -54,6 +60,16 @@ class GroupResults:
     def failed(self) -> list[str]:
         """The groups in which some method failed its checks."""
         return [name for name, result in self.results.items() if result.failed]
+
+    @property
+    def notes(self) -> list[str]:
+        """How the file was read: the notes that every fitted group has, and which rows were left out."""
+        first, *others = (result.source.notes for result in self.results.values())
+        notes = [note for note in first if all(note in each for each in others)]
+        if len(left_out := self._groups.input.numbers[~self._groups.input.fitted]):
+            rows = some(map(str, left_out[:_MOST_ROWS_LISTED]), len(left_out))
+            notes.append(f"Rows left out: {rows}.")
+        return notes
 
     @cached_property
     def folders(self) -> dict[str, str]:
@@ -78,6 +94,7 @@ class GroupResults:
         if name in self.refused:
             return {"verdict": NOT_FITTED, "remarks": self.refused[name]}
         result = self.results[name]
+        spread = result.exact.parameter("spread").name
         judgement = result.judgements.get(result.plug_in.method)
         failures = [result.fits[method].notes[0] for method in result.failed]
         figures = (
@@ -88,27 +105,33 @@ class GroupResults:
             "units": int(result.source.data.frequency.sum()),
             **_pooled(result),
             **result.exact.hyper,
-            f"plugin_{result.source.data.spread_name}": result.plug_in.hyper[result.source.data.spread_name],
+            f"plugin_{spread}": result.plug_in.hyper[spread],
             "plugin_at_boundary": result.plug_in.at_boundary,
             **figures,
-            "remarks": " ".join([*failures, *result.cautions]),
+            "remarks": " ".join([*failures, *self._lacks_versus(result), *result.cautions]),
         }
 
+    def _lacks_versus(self, result: Result) -> list[str]:
+        if self.versus is None or result.request.versus is not None:
+            return []
+        alike = [label for label in result.source.labels if label.casefold() == self.versus.casefold()]
+        hint = f" It has {list_names(alike)}." if alike else ""
+        return [f"This group has no unit labelled {quoted(self.versus)}, so its differences are empty.{hint}"]
+
     def _stacked(self, table_of: Callable[[Result], pd.DataFrame]) -> pd.DataFrame:
-        frames = []
-        for name, result in self.results.items():
-            frame = table_of(result)
-            if "group" in frame:
-                is_same = (frame["group"].astype(str) == name).all()
-                frame = (
-                    frame.drop(columns="group") if is_same else frame.rename(columns={"group": "input_group"})
-                )
-            frames.append(frame.assign(group=name)[["group", *frame.columns]])
+        frames = [_with_group(table_of(result), name) for name, result in self.results.items()]
         return pd.concat(frames, ignore_index=True)
 
     @property
     def estimates(self) -> pd.DataFrame:
-        return self._stacked(lambda result: result.estimates)
+        """Every input row in order, with the reason where it has no estimate; in a regression, group by group."""
+        results, rows, groups = self.results.values(), self._groups.input, self._groups.group_of_row
+        if not next(iter(results)).source.data.rows_are_units:
+            return self._stacked(lambda result: result.estimates)
+        ours = pd.concat([contents.unit_results(result).set_axis(result.source.rows) for result in results])
+        refusals = pd.Series(groups).map(self.refused).fillna("").to_numpy(dtype=object)
+        frame = contents.beside_input(rows, ours, np.where(rows.fitted, refusals, rows.reasons_in_words))
+        return _with_group(frame, pd.Series(groups, dtype="str"))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -119,6 +142,14 @@ class GroupResults:
             "groups": groups,
             "refused": self.refused,
             "crashed": dict(self.crashed),
+            "notes": [
+                *self.notes,
+                *(
+                    f"{name}: {note}"
+                    for name, each in self.results.items()
+                    for note in self._lacks_versus(each)
+                ),
+            ],
         }
 
     def html(self) -> str:
@@ -138,7 +169,7 @@ class GroupResults:
             "report.html": lambda path: write_text(self.html(), path),
             "summary.json": lambda path: contents.write_json(self.summary, path),
         }
-        return publish(Path(out), writers, next(iter(self.results.values())).source.path, progress)
+        return publish(out, writers, next(iter(self.results.values())).source.path, progress)
 
     def __repr__(self) -> str:
         return repr(self.verdicts)
@@ -147,11 +178,17 @@ class GroupResults:
         return self.verdicts.to_html(index=False, max_rows=60, classes="tex2jax_ignore mathjax_ignore")
 
 
+def _with_group(frame: pd.DataFrame, group: "str | pd.Series") -> pd.DataFrame:
+    if "group" in frame:
+        is_same = (frame["group"].astype(str).fillna("") == group).all()
+        frame = frame.drop(columns="group") if is_same else frame.rename(columns={"group": "input_group"})
+    return frame.assign(group=group)[["group", *frame.columns]]
+
+
 def _pooled(result: Result) -> dict[str, float]:
     """Full Bayes's population mean with its interval, as shown: a ratio, where ratios are."""
     source = result.source
-    if source.family == "ridge":
+    if not source.data.rows_are_units:
         return {}
-    row = POOLED if source.covariate_names else source.data.hyper_names[0]
-    values = source.shown(result.exact.population.loc[[row], ["median", "lower", "upper"]].to_numpy(float)[0])
+    values = source.shown(result.exact.pooled[["median", "lower", "upper"]].to_numpy(float))
     return dict(zip(POOLED_COLUMNS, values, strict=True))

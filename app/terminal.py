@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.request import Progress
 from shrinklab.comparison.wording.group_crashes import crashes_by_group
 from shrinklab.groups import POOLED_COLUMNS, GroupResults
+from shrinklab.report import tables
+from shrinklab.report.view import View
 from shrinklab.result import Result
 from shrinklab.tables.words import counted, number, percent, printable, ranged
 
@@ -55,7 +57,7 @@ def _table(title: str, headers: list[str], rows: Iterable[Iterable[object]]) -> 
 
 def show_result(result: Result) -> None:
     console, source = Console(), result.source
-    units = counted(source.data.frequency.sum(), "coefficient" if source.family == "ridge" else "unit")
+    units = counted(source.data.frequency.sum(), source.data.noun)
     console.print(_text(f"{source.source}: {source.family} family, {units}", "dim"), end="\n\n")
     for failure in result.failures:
         console.print(_text(failure, "bold red"))
@@ -65,8 +67,8 @@ def show_result(result: Result) -> None:
     for caution in result.cautions:
         console.print(_text(f"Caution: {caution}", "yellow"))
     console.print()
-    for table in (_population(result), _units(result), *_decisions(result), _methods(result)):
-        console.print(table)
+    for title, table in _tables(result).items():
+        console.print(_table(title, table.headers, table.rows))
     for name, fit in result.fits.items():
         if fit.converged and (checks := fit.diagnostics) is not None:
             figures = f"no divergences, R-hat {checks.rhat:.3f}, bulk ESS {checks.ess_bulk:,.0f}"
@@ -78,89 +80,23 @@ def show_result(result: Result) -> None:
         console.print(_text(note, "dim"))
 
 
-def _headers(result: Result) -> list[str]:
-    return [f"plug-in ({result.plug_in.method})", "full Bayes"]
-
-
-def _population(result: Result) -> Table:
-    def cell(row: pd.Series) -> str:
-        as_ratio = "ratio" in row and not np.isnan(row["ratio"])
-        return ranged(
-            *row[["ratio", "ratio_lower", "ratio_upper"] if as_ratio else ["median", "lower", "upper"]]
-        )
-
-    frames = result.plug_in.population, result.exact.population
-    glosses = {"tau": " (log scale)" * result.source.log_scale}
-    if result.source.covariate_names:
-        glosses |= {"mu": " (at covariates 0)", POOLED: " (at their means)"}
-    rows = [
-        [str(name) + glosses.get(str(name), ""), *(cell(frame.loc[name]) for frame in frames)]
-        for name in frames[1].index
-    ]
-    return _table(
-        f"Population: median ({100 * result.request.level:.4g}% interval)", ["", *_headers(result)], rows
+def _tables(result: Result) -> dict[str, tables.TextTable]:
+    """The report's tables by title, with fewer rows and columns."""
+    view, request = View(result), result.request
+    every = view.data.n_units <= _MOST_UNITS
+    units = (
+        f"Each {view.source.measure}" if every else f"{_MOST_UNITS} that differ most ({view.source.measure})"
     )
-
-
-def _units(result: Result) -> Table:
-    source, fits = result.source, (result.plug_in, result.exact)
-    chosen, title = np.arange(len(source.labels)), f"Each {source.measure}"
-    if len(chosen) > _MOST_UNITS:
-        gap = np.nan_to_num(np.abs(fits[0].table["mean"] - fits[1].table["mean"]) / fits[1].table["sd"])
-        chosen, title = (
-            np.argsort(-gap, kind="stable")[:_MOST_UNITS],
-            f"The {_MOST_UNITS} that differ most ({source.measure})",
-        )
-    raw = result.fits["raw"].estimate.mean[chosen] if "raw" in result.fits else np.full(len(chosen), np.nan)
-    values = [source.shown(fit.table[["mean", "lower", "upper"]].iloc[chosen].to_numpy()) for fit in fits]
-    rows = [
-        [label, number(own), ranged(*plugged), ranged(*full)]
-        for label, own, plugged, full in zip(source.labels[chosen], source.shown(raw), *values, strict=True)
-    ]
-    return _table(title, ["", "raw", *_headers(result)], rows)
-
-
-def _decisions(result: Result) -> list[Table]:
-    """Only when a threshold, a unit to compare with, or the lowest was asked for."""
-    request, frame = result.request, result.decisions.table
-    titles = {
-        "p_above": f"above {request.threshold or 0:g}",
-        "difference_p_positive": f"above {request.versus}",
-        "p_best": request.best,
+    asked = request.threshold is not None or request.versus is not None or request.best == "lowest"
+    judged = tables.methods(view).only(
+        "method", "verdict", "against", "agreeing", "lowest held", "largest shift"
+    )
+    return {
+        f"Population: median ({view.level_text} interval)": tables.population(view),
+        units: tables.units(view, _MOST_UNITS).only(view.noun, "raw", *view.rivals),
+        **(tables.decisions(view, _MOST_UNITS) if asked else {}),
+        "Methods": replace(judged, rows=[row for row in judged.rows if row[2]]),
     }
-    names = [name for name in titles if name in frame]
-    if not names or (names == ["p_best"] and request.best == "highest"):
-        return []
-    order = np.argsort(
-        result.exact.table["mean"].to_numpy() * (1 if request.best == "lowest" else -1), kind="stable"
-    )
-    rows = [
-        [
-            result.source.labels[unit],
-            *(f"{percent(frame[name][unit])} ({percent(frame['plugin_' + name][unit])})" for name in names),
-        ]
-        for unit in order[:_MOST_UNITS]
-    ]
-    title = f"Chances by full Bayes (plug-in), {request.best} first; estimates.csv has every unit"
-    return [_table(title, ["", *(titles[name] for name in names)], rows)]
-
-
-def _methods(result: Result) -> Table:
-    rows = [
-        [
-            name,
-            each.verdict,
-            each.rival,
-            percent(each.share_agreeing),
-            percent(each.lowest_held),
-            f"{each.largest_shift:.2f}",
-        ]
-        for name, each in result.judgements.items()
-        if name != each.rival
-    ]
-    return _table(
-        "Methods", ["", "verdict", "against", "units agreeing", "lowest held", "largest shift"], rows
-    )
 
 
 def show_groups(groups: GroupResults) -> None:
@@ -190,6 +126,8 @@ def show_groups(groups: GroupResults) -> None:
     )
     for crash in crashes_by_group(groups.results, groups.crashed):
         console.print(_text(crash, "bold red"))
+    for note in groups.notes:
+        console.print(_text(note, "dim"))
     remarked = frame[frame["remarks"] != ""]
     for _, row in remarked.head(_MOST_GROUPS).iterrows():
         console.print(_text(f"{row['group']}: {row['remarks']}", "yellow"))
@@ -198,6 +136,19 @@ def show_groups(groups: GroupResults) -> None:
     console.print(
         _text("A verdict does not say that the model is right: both methods assume the same one.", "dim")
     )
+
+
+def show_update(results: pd.DataFrame, notes: Iterable[str]) -> None:
+    console, first = Console(), results.head(_MOST_UNITS)
+    ends = ["ratio", "ratio_lower", "ratio_upper"] if "ratio" in results else ["mean", "lower", "upper"]
+    rows = [
+        [label, ranged(*values)]
+        for label, values in zip(first.iloc[:, 0], first[ends].to_numpy(), strict=True)
+    ]
+    title = "Updated" if len(first) == len(results) else f"The first {len(first)} of {len(results):,}"
+    console.print(_table(title, [str(results.columns[0]), f"{ends[0]} (interval)"], rows))
+    for note in notes:
+        console.print(_text(note, "dim"))
 
 
 def say(message: object) -> None:

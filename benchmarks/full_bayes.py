@@ -59,7 +59,8 @@ def textbook_runs(family: str, size: Size) -> dict[str, Timed]:
 
 def collapsed(family: str, size: Size) -> Timed:
     """Seconds per 1,000 effective draws, counting everything between the arrays and the draws but compiling."""
-    from shrinklab.analytic import FAMILIES, Hyperprior, exact
+    from shrinklab.analytic import FAMILIES, Hyperprior
+    from shrinklab.analytic.inference import exact
     from shrinklab.models import Sampler, collapsed, fit, sampling
 
     given, found = arrays(family, size), fit(data_of(family, size), "mcmc")

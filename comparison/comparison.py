@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from shrinklab.analytic.base import Mask, NotApplicable
-from shrinklab.analytic.family import UnitFamily
+from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.analytic.questions.shape_check import ShapeCheck, check_shape
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.decisions import Decisions, decide
@@ -23,6 +23,8 @@ from shrinklab.tables.table import Table
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_MOST_SAVED_VALUES = 2_000_000
 
 
 class Comparison:
@@ -83,6 +85,15 @@ class Comparison:
         return [*(self.fits[name].notes[0] for name in self.failed), *self.crashed.sentences()]
 
     @property
+    def saves_population(self) -> bool:
+        return self.exact.converged and not self._population_too_large
+
+    @property
+    def _population_too_large(self) -> bool:
+        fitted = self.exact.estimate.learnt and self.exact.estimate.fitted
+        return isinstance(fitted, FittedRegression) and fitted.loadings.size > _MOST_SAVED_VALUES
+
+    @property
     def _given_reference(self) -> float | None:
         return self.source.null_value if self.threshold is None else self.threshold
 
@@ -112,8 +123,6 @@ class Comparison:
     @cached_property
     def shape_check(self) -> ShapeCheck | str:
         """The check of the prior's shape, or why there is none."""
-        if not isinstance(self.source.data, UnitFamily):
-            return "the check is for tables of units, not coefficients"
         try:
             return check_shape(self.source.data, self.request.settings.seed)
         except NotApplicable as reason:
@@ -128,7 +137,12 @@ class Comparison:
     def notes(self) -> list[str]:
         """How the table was read, and each fit's flags."""
         estimates = {name: fit.estimate for name, fit in self.fits.items()}
-        return [*self.source.notes, *remarks(estimates, self.source)]
+        unsaved = (
+            ["population.json is left out for its size; Fit.save writes it."]
+            if self._population_too_large
+            else []
+        )
+        return [*self.source.notes, *remarks(estimates, self.source), *unsaved]
 
     @cached_property
     def population(self) -> pd.DataFrame:

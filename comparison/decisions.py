@@ -26,7 +26,7 @@ def decide(exact: Fit, plug_in: Fit, request: Request) -> Decisions:
         if request.threshold is not None:
             found["p_above"] = fit.prob_above(request.threshold).to_numpy()
         try:
-            if exact.source.family != "ridge":
+            if exact.source.data.rows_are_units:
                 ranks = fit.ranks(lowest=request.best == "lowest", draws=request.joint_draws)
                 found |= ranks.drop(columns="unit").items()
                 draws = ranks.attrs["draws"]

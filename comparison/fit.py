@@ -2,25 +2,28 @@
 
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError, NotApplicable
-from shrinklab.analytic.estimate import Answer, Estimate
-from shrinklab.analytic.family import UnitFamily
+from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.family import Parameter
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
+from shrinklab.analytic.likelihoods.regression import ExactFit
 from shrinklab.analytic.methods import find_method, run
-from shrinklab.analytic.mixture import Mixture, tail_of
-from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.populations.fitted import FittedPopulation
+from shrinklab.analytic.posterior import Answer, tail_of
 from shrinklab.analytic.questions import ranking
-from shrinklab.analytic.ridge import ExactFit, Ridge
+from shrinklab.comparison.predictor import NEW_UNIT, Predictor, unit_frame
 from shrinklab.comparison.rounding import rounding_band
+from shrinklab.comparison.saved import SavedFit, population_weights
 from shrinklab.comparison.wording.remarks import remarks
 from shrinklab.models.checks import Diagnostics
 from shrinklab.models.methods import METHODS, Sampled
 from shrinklab.models.settings import SamplingSettings
-from shrinklab.tables.cells import Labels
 from shrinklab.tables.limits import within_memory
 from shrinklab.tables.table import Source, Table
 from shrinklab.tables.words import printable
@@ -28,7 +31,7 @@ from shrinklab.tables.words import printable
 if TYPE_CHECKING:
     import xarray as xr
 
-NEW_UNIT, POOLED = "new unit", "pooled"
+POOLED = "pooled"
 _PAIR_DRAWS = 200_000
 FIT_ADVICE = "fit this table. Use fewer --methods"
 
@@ -52,7 +55,7 @@ class Fit:
 
     @cached_property
     def distinct(self) -> Answer:
-        """The answer for one row of each kind, in the order of `Family.distinct`."""
+        """The answer for one row of each kind, in the order of `Likelihood.distinct`."""
         return self.estimate.answer.take(self._examples)
 
     def distinct_interval(self, level: float) -> tuple[Array, Array]:
@@ -69,16 +72,9 @@ class Fit:
         """A fresh `table`, which is not kept in memory."""
         with within_memory(FIT_ADVICE):
             values = (self.distinct.mean, self.distinct.sd, *self.distinct_interval(self.level))
-            return self._frame(self.source.label_column, *(column[self._kind] for column in values))
-
-    def _frame(
-        self, labels: "Labels | pd.Series", mean: Array, sd: Array, lower: Array, upper: Array
-    ) -> pd.DataFrame:
-        columns = {"unit": labels, "mean": mean, "sd": sd, "lower": lower, "upper": upper}
-        if self.source.log_scale:
-            ratios = {"ratio": mean, "ratio_lower": lower, "ratio_upper": upper}
-            columns |= {name: self.source.shown(values) for name, values in ratios.items()}
-        return pd.DataFrame(columns, copy=False)
+            return unit_frame(
+                self.source.schema, self.source.label_column, *(column[self._kind] for column in values)
+            )
 
     @cached_property
     def hyper(self) -> dict[str, float]:
@@ -132,30 +128,46 @@ class Fit:
             name: [*values, np.nan, np.nan]
             for name, values in estimate.hyper_quantiles(probabilities).items()
         }
-        data, laws = estimate.data, {}
-        if isinstance(data, Normal) and data.covariate_names and estimate.nodes:
-            laws[POOLED] = data.trend_at(estimate.nodes, data.unobserved())
-        if isinstance(data, UnitFamily) and (estimate.nodes or estimate.shape):
-            laws[NEW_UNIT] = estimate.new_units()
+        laws = {}
+        if estimate.learnt is not None and isinstance(estimate.data, UnitLikelihood):
+            fitted, typical = estimate.fitted, estimate.data.unobserved()
+            assert isinstance(fitted, FittedPopulation)
+            laws = {POOLED: fitted.mean_at(typical)} if self.source.covariate_names else {}
+            laws[NEW_UNIT] = fitted.update(typical)
         for name, law in laws.items():
             rows[name] = [*(law.quantile(each)[0] for each in probabilities), law.mean[0], law.sd[0]]
         frame = pd.DataFrame.from_dict(rows, "index", float, ["median", "lower", "upper", "mean", "sd"])
         if self.source.log_scale:
-            # The spread has no value as a ratio; the level, slopes and a new unit do.
-            ratios = (
-                frame[["median", "lower", "upper"]]
-                .drop(index="tau", errors="ignore")
-                .apply(self.source.shown)
-            )
+            others = [each.name for each in self.parameters if each.scale != "value"]
+            ratios = frame[["median", "lower", "upper"]].drop(index=others).apply(self.source.shown)
             frame[["ratio", "ratio_lower", "ratio_upper"]] = ratios
         return frame.rename_axis("quantity")
 
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """What each hyperparameter in `population` is."""
+        return () if self.estimate.learnt is None else self.estimate.learnt.population.parameters
+
+    def parameter(self, role: str) -> Parameter:
+        return next(each for each in self.parameters if each.role == role)
+
+    @property
+    def pooled(self) -> pd.Series:
+        """The row of `population` that is its mean; with covariates, at their means."""
+        return self.population.T[POOLED if self.source.covariate_names else self.parameter("location").name]
+
+    @property
+    def populations(self) -> pd.Series:
+        """The posterior weight of each shape of population that the method averages over."""
+        weights = self.estimate.population_weights
+        return population_weights({name: float(values[0]) for name, values in weights.items()})
+
     @cached_property
     def centre(self) -> float:
-        """The population's mean by this method, for the families of counts."""
-        if self.estimate.shape is not None:
+        """The population's mean by this method; NaN if it has none."""
+        if self.estimate.learnt is not None and not self.parameters:
             return float(self.estimate.new_units().mean[0])
-        return self.hyper.get("mean", np.nan)
+        return next((self.hyper[each.name] for each in self.parameters if each.role == "location"), np.nan)
 
     # Decisions.
 
@@ -165,11 +177,10 @@ class Fit:
     def prob_above(self, threshold: float) -> pd.Series:
         """Each unit's probability of exceeding `threshold`, which is a ratio if ratios are shown.
 
-        Half of a point mass counts as above a threshold that it equals to within rounding.
+        A point mass that equals the threshold to within rounding does not exceed it.
         """
-        posterior = self.estimate.posterior.take(self._examples)
-        low, high = rounding_band(self.source.data, self.source.fitted(threshold))
-        below = (posterior.cdf(low) + posterior.cdf(high)) / 2
+        high = rounding_band(self.source.data, self.source.fitted(threshold))[1]
+        below = self.estimate.posterior.take(self._examples).cdf(high)
         return self._per_unit(1 - below[self._kind], "p_above")
 
     def ranks(self, *, lowest: bool = False, draws: int | None = None) -> pd.DataFrame:
@@ -199,7 +210,7 @@ class Fit:
 
     def difference(self, first: str, second: str, *, draws: int | None = None) -> pd.Series:
         """The true value of unit `first` less that of `second`, and the probability that it is positive."""
-        if draws is None and self.source.family != "ridge":
+        if draws is None and self.source.data.rows_are_units:
             draws = _PAIR_DRAWS
         return (
             self._differences(np.array([self.source.position(first)]), second, draws)
@@ -221,42 +232,36 @@ class Fit:
         *summary, above = ranking.differences(
             self.estimate, units, other, level=self.level, draws=_checked(draws), seed=self.seed
         )
-        return self._frame(self.source.labels[units], *summary).assign(p_positive=above)
+        return unit_frame(self.source.schema, self.source.labels[units], *summary).assign(p_positive=above)
 
     # Prediction.
 
-    def update(self, new: Source) -> pd.DataFrame:
+    @cached_property
+    def _predictor(self) -> Predictor:
+        data = self.source.data
+        typical = data.unobserved().covariates[0, 0] if isinstance(data, UnitLikelihood) else np.empty(0)
+        return Predictor(self.source.schema, self.level, self.estimate.fitted, typical)
+
+    def update(self, new: Source, **reading: Any) -> pd.DataFrame:
         """Shrink new units towards the fitted population, each by its own data alone."""
-        if self.source.family == "ridge":
-            raise NotApplicable("ridge has no new units; use predict for new rows")
-        table = self.source.like(new)
-        assert isinstance(table.data, UnitFamily)
-        return self._summary(table.labels, self.estimate.new_units(table.data))
+        return self._predictor.update(new, **reading)
 
-    def predict(self, new: Source | None = None, *, noise: bool = True) -> pd.DataFrame:
+    def predict(self, new: Source | None = None, *, noise: bool = True, **reading: Any) -> pd.DataFrame:
         """Ridge: y at new rows. Otherwise a new unit, at new covariates if given. Without `noise`, their mean."""
-        data, nodes = self.estimate.data, self.estimate.nodes
-        if new is None and noise and not isinstance(data, Ridge):
-            return self._summary(np.array([NEW_UNIT], dtype=object), self.estimate.new_units())
-        if new is None or not self.source.terms:
-            raise InputError(
-                "predict takes new rows for ridge and for covariates; update takes new units' data, and "
-                "population has the mean"
-            )
-        if nodes is None:
-            raise NotApplicable(f"method {self.method!r} gives no predictions")
-        rows = self.source.design(new)
-        if isinstance(data, Ridge):
-            law = data.predictions(nodes, rows, noise=noise)
-        else:
-            assert isinstance(data, Normal)
-            units = Normal(np.zeros(len(rows)), np.inf, rows)
-            law = self.estimate.new_units(units) if noise else data.trend_at(nodes, units)
-        frame = self._summary(np.arange(1, len(rows) + 1).astype(object), law).rename(columns={"unit": "row"})
-        return frame.set_axis(new.index) if isinstance(new, pd.DataFrame) and len(new) == len(rows) else frame
+        return self._predictor.predict(new, noise=noise, **reading)
 
-    def _summary(self, labels: Labels, mixture: Mixture) -> pd.DataFrame:
-        return self._frame(labels, mixture.mean, mixture.sd, *mixture.interval(self.level))
+    def saved(self) -> SavedFit:
+        """The fitted population without the table's rows, as `shrinklab.load` would return it."""
+        if not self.converged:
+            raise NotApplicable(f"{self.method} failed its checks, so its population is not saved")
+        summaries = self.method, self.hyper, self.population, self.populations
+        return SavedFit(
+            self.source.schema, self.level, self.estimate.fitted, self._predictor.mean_covariates, *summaries
+        )
+
+    def save(self, path: str | Path) -> Path:
+        """Write the fitted population as JSON, for `shrinklab.load` and `shrinklab update`."""
+        return self.saved().save(path)
 
     # Display.
 

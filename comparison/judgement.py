@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index, Mask
-from shrinklab.analytic.family import Family
-from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.posterior import Posterior
 from shrinklab.analytic.questions.divergence import LEVEL, Divergence, divergence
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.rounding import rounding_band
@@ -33,7 +33,7 @@ class Judgement:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "units"}
 
 
-def kind_weights(data: Family) -> tuple[Index, Array]:
+def kind_weights(data: Likelihood) -> tuple[Index, Array]:
     """Each row's kind, and how many informative units each kind stands for."""
     kind = data.distinct()[1]
     return kind, np.bincount(kind, data.weight[0]).astype(float)
@@ -54,12 +54,9 @@ def changes_sides(fit: Fit, rival: Fit, reference: float | None) -> Mask:
 
 
 def judge(fit: Fit, rival: Fit, reference: float | None) -> Judgement:
-    assert isinstance(rival.distinct, Mixture)
+    assert isinstance(rival.distinct, Posterior)
     mine, theirs = fit.distinct_interval(LEVEL), rival.distinct_interval(LEVEL)
-    if fit is rival:
-        gaps = Divergence(*(np.broadcast_to(value, mine[0].shape) for value in (0.0, 0.0, LEVEL, 1.0)))
-    else:
-        gaps = divergence(fit.distinct, rival.distinct, interval=mine, rival_interval=theirs)
+    gaps = divergence(fit.distinct, rival.distinct, interval=mine, rival_interval=theirs)
     weight = kind_weights(fit.source.data)[1]
     used = weight > 0
     changed = weight @ changes_sides(fit, rival, reference)

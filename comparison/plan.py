@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from shrinklab.analytic.base import InputError
-from shrinklab.analytic.family import Family, UnitFamily
+from shrinklab.analytic.inference.npmle import search_grid
+from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.methods import find_method
-from shrinklab.analytic.npmle import collapsed_rows, search_grid
 from shrinklab.models.methods import METHODS, SAMPLED
 from shrinklab.tables.options import listed
 
@@ -14,13 +14,13 @@ _FLEXIBLE_ROWS = 2_000
 _NPMLE_POINTS, _NPMLE_CELLS = 1_500, 30_000_000
 
 
-def essential(data: Family) -> list[str]:
+def essential(data: Likelihood) -> list[str]:
     """The methods without which there is no verdict."""
     return [data.plug_in, "exact"]
 
 
 def plan(
-    data: Family, wanted: str | Sequence[str] | None, *, mcmc: bool, has_prior: bool
+    data: Likelihood, wanted: str | Sequence[str] | None, *, mcmc: bool, has_prior: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The methods to run, in the register's order, and those left out for their cost, with the reason."""
     names = [find_method(name, data.name, METHODS).name for name in listed(wanted)]
@@ -28,8 +28,7 @@ def plan(
         raise InputError(f"{sampled[0]} is sampled, so it cannot be asked for with --no-mcmc")
     left_out = {}
     if not names:
-        names = [name for name, method in METHODS.items() if data.name in method.families and name != "fixed"]
-        names = [name for name in names if name != "mcmc-flexible" or data.name == "poisson"]
+        names = [name for name, method in METHODS.items() if data.name in method.default_families]
         names = [name for name in names if mcmc or name not in SAMPLED]
         costs = {name: _too_costly(name, data) for name in names}
         left_out = {
@@ -41,14 +40,14 @@ def plan(
     return [name for name in METHODS if name in chosen], left_out
 
 
-def _too_costly(name: str, data: Family) -> str | None:
+def _too_costly(name: str, data: Likelihood) -> str | None:
     if name == "bootstrap" and data.simulated_size > _BOOTSTRAP_UNITS:
         return f"beyond {_BOOTSTRAP_UNITS:,} units or rows"
     if name == "mcmc-flexible" and len(data.distinct()[0]) > _FLEXIBLE_ROWS:
         return f"beyond {_FLEXIBLE_ROWS:,} distinct rows"
     if name == "npmle":
-        assert isinstance(data, UnitFamily)
-        rows = collapsed_rows(data)[0]
+        assert isinstance(data, NaturalLikelihood)
+        rows = data.collapsed()[0]
         points = len(search_grid(rows))
         if points > _NPMLE_POINTS or points * rows.n_units > _NPMLE_CELLS:
             return f"with {points:,} points to search for {rows.n_units:,} distinct rows"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from shrinklab.analytic.base import InputError
-from shrinklab.analytic.mixture import tail_of
+from shrinklab.analytic.posterior import tail_of
 from shrinklab.models.settings import SamplingSettings
 
 type Progress = Callable[[str], None]

@@ -6,6 +6,8 @@ import pandas as pd
 from shrinklab.analytic.hyperprior import ALTERNATIVES, DEFAULT, Hyperprior
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.numerics.arrays import evenly_weighted
+from shrinklab.analytic.numerics.floors import HUGE
 from shrinklab.analytic.questions.divergence import LEVEL, divergence
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import AGREES, DIVERGES, kind_weights
@@ -26,13 +28,12 @@ def sensitivity(exact: Fit, plug_in: Fit, used: Hyperprior, verdict: str) -> pd.
     sample, sample_weight = informative, weight[informative]
     if len(informative) > MOST_UNITS:
         order = informative[np.argsort(base.mean[informative], kind="stable")]
-        places = (np.arange(MOST_UNITS) + 0.5) * weight.sum() / MOST_UNITS
-        sample, sample_weight = order[np.searchsorted(np.cumsum(weight[order]), places)], np.ones(MOST_UNITS)
+        sample, sample_weight = order[evenly_weighted(weight[order], MOST_UNITS)], np.ones(MOST_UNITS)
     base_ends, plug_in_ends = (
         tuple(end[sample] for end in each.distinct_interval(LEVEL)) for each in (exact, plug_in)
     )
 
-    rows = []
+    rows, spread = [], exact.parameter("spread").name
     for hyperprior in dict.fromkeys([used, DEFAULT, *ALTERNATIVES]):
         other = exact.estimate if hyperprior == used else fit(data, "exact", hyperprior=hyperprior)
         posterior = base if hyperprior == used else other.posterior.take(examples)
@@ -45,11 +46,11 @@ def sensitivity(exact: Fit, plug_in: Fit, used: Hyperprior, verdict: str) -> pd.
             {
                 "hyperprior": str(hyperprior),
                 "in_use": hyperprior == used,
-                data.spread_name: float(other.hyper[data.spread_name]),
+                spread: float(other.hyper[spread]),
                 "largest_shift": (moved / base.sd[informative]).max(),
                 "largest_difference": moved.max(),
                 "median_sd_ratio": np.median(
-                    np.nan_to_num(posterior.sd / np.minimum(base.sd, 1e300), posinf=1)[informative]
+                    np.nan_to_num(posterior.sd / np.minimum(base.sd, HUGE), posinf=1)[informative]
                 ),
                 "lowest_held": from_base.held.min(),
                 "verdict": verdict

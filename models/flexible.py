@@ -4,25 +4,29 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from shrinklab.analytic import flexible
-from shrinklab.analytic.family import UnitFamily
-from shrinklab.analytic.npmle import collapsed_rows, require_no_covariates
-from shrinklab.models.collapsed import Inputs, require_one_table
+from shrinklab.analytic.likelihoods.base import NaturalLikelihood
+from shrinklab.analytic.populations import flexible
+from shrinklab.analytic.populations.free_form import relative_likelihoods, require_no_covariates
+from shrinklab.models.collapsed import require_one_table
+from shrinklab.models.parts import Inputs
+
+# These matter only through the weights, and trade off against each other.
+INTERCHANGEABLE = ("weight_z", "tail_power", "tail_power_log__")
 
 
-def flexible_model(data: UnitFamily) -> pm.Model:
-    """The model of one table, with the weights of `analytic.flexible.components` in `weights`."""
+def flexible_model(data: NaturalLikelihood) -> pm.Model:
+    """The model of one table, with the weights of `populations.flexible.components` in `weights`."""
     require_one_table(data)
     data.require_estimable()
     require_no_covariates(data)
     return build(inputs(data))
 
 
-def inputs(data: UnitFamily) -> Inputs:
+def inputs(data: NaturalLikelihood) -> Inputs:
     kernel, log_distance = flexible.components(data)
-    rows, counts = collapsed_rows(data)
+    rows, counts = data.collapsed()
     return {
-        "likelihoods": flexible.relative_likelihoods(rows, kernel, slice(None))[0],
+        "likelihoods": relative_likelihoods(rows, kernel, slice(None))[0],
         "row_counts": counts,
         "log_distance": log_distance,
     }

@@ -1,32 +1,38 @@
 """The sampled methods, and the register of all methods. Importing this does not import PyMC."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic import exact, flexible, methods
-from shrinklab.analytic.base import Array, NotApplicable
-from shrinklab.analytic.estimate import Estimate, Shape
-from shrinklab.analytic.family import Family, Hyper, Nodes, UnitFamily
+from shrinklab.analytic import methods
+from shrinklab.analytic.base import NotApplicable
+from shrinklab.analytic.estimate import Estimate, Learnt
+from shrinklab.analytic.families import conjugate, standard
+from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.methods import EVERY_FAMILY, UNIT_FAMILIES, Method
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.npmle import require_no_covariates
-from shrinklab.analytic.parametric import averaged
+from shrinklab.analytic.inference import averaging, exact
+from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
+from shrinklab.analytic.methods import EVERY_FAMILY, NATURAL_FAMILIES, Method
+from shrinklab.analytic.parametric import averaged, candidates
+from shrinklab.analytic.populations import flexible
+from shrinklab.analytic.populations.conjugate import Conjugate
+from shrinklab.analytic.populations.free_form import FreeForm, require_no_covariates
+from shrinklab.analytic.populations.shaped import Shaped
 from shrinklab.analytic.settings import Settings
-from shrinklab.models.checks import disagreement
+from shrinklab.models.agreement import gap_from_quadrature, gap_from_sample
 from shrinklab.models.settings import Sampler, SamplingSettings
 
 if TYPE_CHECKING:
     from shrinklab.models.sampling import Run
 
 MOST_FLEXIBLE_ROWS = 100_000
-_CHECKED = ("mu", "slope", "tau", "mean", "concentration", "shape", "penalty", "sigma", "theta")
-_PROBE_UNITS = 12
+# A large table's units are averaged over this many of the draws of a shaped population, evenly spaced.
+_UNIT_CELLS, _FEWEST_UNIT_DRAWS = 20_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -46,65 +52,74 @@ def _sampler(settings: Settings) -> Sampler:
     return settings.sampler if isinstance(settings, SamplingSettings) else Sampler()
 
 
-def mcmc(data: Family, settings: Settings) -> Sampled:
-    runs, draws = [], []
-    for table in data.tables():
-        guide = exact.posterior(table, settings.hyperprior)
-        run = _sample_parametric(table, guide, _sampler(settings), settings.seed)
-        draws.append(_hyper_draws(table, run))
-        if run.diagnostics.complete:
-            gap = _gap_from_exact(table, draws[-1], guide, run.diagnostics.chains)
-            run = replace(run, diagnostics=replace(run.diagnostics, disagreement=gap))
-        runs.append(run)
-    nodes = Nodes.equal(
-        {name: np.stack([each[name] for each in draws]) for name in draws[0]}, settings.hyperprior
+def _with_gap(run: "Run", gap: Callable[[int], float]) -> "Run":
+    checks = run.diagnostics
+    return (
+        replace(run, diagnostics=replace(checks, disagreement=gap(checks.chains))) if checks.complete else run
     )
-    return _with_runs(averaged(data, nodes, tolerance=3e-4, full_bayes=True), runs)
 
 
-def _sample_parametric(table: Family, guide: exact.Posterior, sampler: Sampler, seed: int) -> "Run":
+def mcmc(data: Likelihood, settings: Settings) -> Sampled:
+    population = standard(data)
+    if isinstance(population, Shaped):
+        return _mcmc_shaped(population, settings)
+    runs, tables = [], []
+    for table in map(conjugate, data.tables()):
+        guide = exact.integrate_hyperparameters(table, settings.hyperprior)
+        run = _sample_conjugate(guide, _sampler(settings), settings.seed)
+        draws = {name: values[None] for name, values in _hyper_draws(table, run).items()}
+        tables.append(Nodes.equal(draws, settings.hyperprior))
+        runs.append(_with_gap(run, partial(gap_from_quadrature, guide, tables[-1])))
+    return _with_runs(averaged(data, Nodes.stacked(tables), tolerance=3e-4, full_bayes=True), runs)
+
+
+def _sample_conjugate(guide: exact.Quadrature, sampler: Sampler, seed: int) -> "Run":
     from shrinklab.models import collapsed, sampling, unit_level
 
     if sampler.model == "collapsed":
-        compiled = collapsed.compiled(table, guide)
-    else:
-        model = unit_level.unit_level_model(table, guide.nodes.hyperprior, centred=sampler.model == "centred")
-        compiled = sampling.compile_model(model)
-    return sampling.sample(compiled, sampler, seed, _CHECKED)
+        return sampling.sample(collapsed.compiled(guide), sampler, seed)
+    centred = sampler.model == "centred"
+    model = unit_level.unit_level_model(guide.population.data, guide.nodes.hyperprior, centred=centred)
+    return sampling.sample(sampling.compile_model(model), sampler, seed)
 
 
-def _hyper_draws(table: Family, run: "Run") -> Hyper:
-    """The draws of every hyperparameter that the run holds, as the family's nodes name them."""
-    found = {name: run.draws(name).ravel() for name in table.hyper_names if name in run.trace["posterior"]}
-    if isinstance(table, Normal) and table.covariate_names:
-        slopes = run.draws("slope").reshape(-1, len(table.covariate_names)).T
-        found |= dict(zip(table.coefficient_names[1:], slopes, strict=True))
+def _hyper_draws(population: Conjugate[Any], run: "Run") -> Hyper:
+    """The draws of every hyperparameter that the run holds, as the population's nodes name them."""
+    found = {name: run.draws(name).ravel() for name in population.names if name in run.trace["posterior"]}
+    if slopes := population.names_of("slope"):
+        found |= dict(zip(slopes, run.draws("slope").reshape(-1, len(slopes)).T, strict=True))
     finite = np.isfinite(list(found.values())).all(axis=0)
-    return table.from_reported({name: values[finite] for name, values in found.items()})
+    return population.from_reported({name: values[finite] for name, values in found.items()})
 
 
-def _gap_from_exact(table: Family, draws: Hyper, guide: exact.Posterior, chains: int) -> float:
-    """Compare bounded quantities, whose averages settle even where a mean or variance barely exists."""
-    name = next(iter(table.spread_at(np.array([0]), np.zeros(1))))
-    scores, first = np.array([-1.2816, 0.0, 1.2816]), np.zeros(3, dtype=np.intp)
-    u = guide.spread.axis.position(first, guide.spread.normal_score_positions(0, scores))
-    series: list[Array] = [(draws[name] < np.sort(table.spread_at(first, u)[name])[:, None]).astype(float)]
-    expected = [np.array([0.1, 0.5, 0.9])]
+def _mcmc_shaped(population: Shaped, settings: Settings) -> Sampled:
+    from shrinklab.models import sampling, shaped
 
-    units = np.unique(np.linspace(0, table.n_units - 1, _PROBE_UNITS).astype(np.intp))
-    reference = table.mixture(guide.nodes).take(units)
-    components = table.components(
-        Nodes.equal({key: values[None] for key, values in draws.items()}, guide.nodes.hyperprior)
+    data, sampler, runs, tables = population.data, _sampler(settings), [], []
+    if sampler.model != "collapsed":
+        raise NotApplicable(f"this population has only the collapsed model, not the {sampler.model} one")
+    for candidate in candidates(population, settings):
+        frame, single = candidate.frame, Shaped(candidate.frame.table, population.shapes)
+        guide = averaging.alone(single, candidate, settings.seed)
+        compiled = sampling.compile_model(shaped.build(candidate, *guide.coordinates))
+        run = sampling.sample(compiled, sampler, settings.seed, shaped.INTERCHANGEABLE)
+        x = run.draws("coordinates").reshape(-1, candidate.dimension)
+        x = x[np.isfinite(x).all(axis=1)].T
+        hyper = population.described(frame, candidate.hyper(x)) | {"log_prior": candidate.log_prior(x)}
+        tables.append(
+            Nodes.equal({name: values[None] for name, values in hyper.items()}, settings.hyperprior)
+        )
+        runs.append(_with_gap(run, partial(gap_from_sample, single, guide, tables[-1])))
+    nodes = Nodes.stacked(tables)
+    count = min(nodes.weights.shape[1], max(_UNIT_CELLS // data.n_units, _FEWEST_UNIT_DRAWS))
+    spaced = np.linspace(0, nodes.weights.shape[1] - 1, count).astype(np.intp) + np.zeros(
+        (data.n_tables, 1), np.intp
     )
-    for probability in (0.2, 0.8):
-        point = reference.quantile(probability).reshape(1, -1)
-        series.append(components(units).cdf(point[..., None])[0])
-        expected.append(reference.cdf(point.reshape(reference.shape)).ravel())
-    joined = np.concatenate(series)
-    return disagreement(joined.reshape(len(joined), chains, -1), np.concatenate(expected), allowance=3e-4)
+    few = nodes.take(spaced, np.full(spaced.shape, 1 / count))
+    return _with_runs(Estimate(data, population.posterior(few), Learnt(population, nodes, few)), runs)
 
 
-def mcmc_flexible(data: UnitFamily, settings: Settings) -> Sampled:
+def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:
     from shrinklab.models import flexible as model
     from shrinklab.models import sampling
 
@@ -114,37 +129,37 @@ def mcmc_flexible(data: UnitFamily, settings: Settings) -> Sampled:
         if len(table.distinct()[0]) > MOST_FLEXIBLE_ROWS:
             raise NotApplicable(f"mcmc-flexible is limited to {MOST_FLEXIBLE_ROWS:,} distinct rows")
         values = model.inputs(table)
-        compiled = sampling.compiled_with("flexible", partial(model.build, values), values)
-        runs.append(sampling.sample(compiled, _sampler(settings), settings.seed, ("weights",)))
+        compiled = sampling.compiled_with(FreeForm, partial(model.build, values), values)
+        runs.append(sampling.sample(compiled, _sampler(settings), settings.seed, model.INTERCHANGEABLE))
         kernels.append(flexible.components(table)[0])
-    kernel = data.conjugate(
-        *(np.concatenate([getattr(k, part) for k in kernels]) for part in ("mean", "variance"))
+    moments = (np.concatenate([getattr(kernel, part) for kernel in kernels]) for part in ("mean", "variance"))
+    population = FreeForm(data, data.conjugate(*moments), discrete=False)
+    nodes = Nodes.equal(
+        {"shares": np.stack([run.draws("weights").reshape(-1, flexible.N_COMPONENTS).T for run in runs])}
     )
-    weights = np.stack([run.draws("weights").reshape(-1, flexible.N_COMPONENTS) for run in runs])
-    shape = Shape(kernel, weights, discrete=False)
-    return _with_runs(
-        Estimate(data, flexible.posterior(data, kernel, weights), shape=shape, full_bayes=True), runs
-    )
+    return _with_runs(Estimate(data, population.posterior(nodes), Learnt(population, nodes)), runs)
 
 
 SAMPLED = {
     method.name: method
     for method in (
-        Method("mcmc", mcmc, EVERY_FAMILY, "full Bayes by PyMC"),
+        Method("mcmc", mcmc, EVERY_FAMILY, "full Bayes by PyMC", reads=("hyperprior",)),
         Method(
             "mcmc-flexible",
             mcmc_flexible,
-            UNIT_FAMILIES,
+            NATURAL_FAMILIES,
             "full Bayes with a prior of any shape",
             "mcmc-flexible",
+            compared_in=("poisson",),  # for Robbins's rule to be judged against
         ),
     )
 }
-METHODS = methods.METHODS | SAMPLED
+# A view, so that a method added to either register at run time is known everywhere.
+METHODS = ChainMap(SAMPLED, methods.METHODS)
 
 
 def fit(
-    data: Family,
+    data: Likelihood,
     method: str = "mcmc",
     *,
     prior: Mapping[str, ArrayLike] | None = None,
@@ -153,5 +168,5 @@ def fit(
     sampler: Sampler | None = None,
 ) -> Estimate:
     """As `analytic.fit`, with the sampled methods too. Check `converged` before using a sampled result."""
-    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, sampler or Sampler())
+    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, sampler=sampler or Sampler())
     return methods.run(methods.find_method(method, data.name, METHODS), data, settings)

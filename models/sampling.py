@@ -1,7 +1,7 @@
 """Run NUTS through nutpie, compiling each kind of model once per process."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from shrinklab.models.settings import Sampler
 
 _STRICT_TARGET = 0.995
 _RETRY_THINNING = 3
-_compiled: dict[Hashable, Any] = {}
+_compiled: dict[object, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,32 @@ def compile_model(model: pm.Model) -> Any:
     return nutpie.compile_pymc_model(model, freeze_model=False)
 
 
-def compiled_with(kind: Hashable, build: Callable[[], pm.Model], values: dict[str, Array]) -> Any:
+def compiled_with(kind: object, build: Callable[[], pm.Model], values: dict[str, Array]) -> Any:
     """The compiled model of this `kind`, holding `values` as its data."""
     if kind not in _compiled:
         _compiled[kind] = compile_model(build())
     return _compiled[kind].with_data(**values)
 
 
-def sample(compiled: Any, sampler: Sampler, seed: int, checked: tuple[str, ...]) -> Run:
-    """Sample and check the variables `checked`. After a failure: longer, and with smaller steps if it diverged."""
-    run = _sample_once(compiled, sampler, seed, checked, thinning=1)
+def sample(compiled: Any, sampler: Sampler, seed: int, unchecked: tuple[str, ...] = ()) -> Run:
+    """Sample, and check every variable but those `unchecked`.
+
+    After a failure: longer, and with smaller steps if it diverged.
+    """
+    run = _sample_once(compiled, sampler, seed, unchecked, thinning=1)
     if run.diagnostics.passed or not sampler.retry:
         return run
     target = (
         max(sampler.target_accept, _STRICT_TARGET) if run.diagnostics.divergences else sampler.target_accept
     )
     stricter = replace(sampler, target_accept=target, tune=2 * sampler.tune)
-    run = _sample_once(compiled, stricter, seed, checked, _RETRY_THINNING)
+    run = _sample_once(compiled, stricter, seed, unchecked, _RETRY_THINNING)
     return replace(run, diagnostics=replace(run.diagnostics, retried=True))
 
 
-def _sample_once(compiled: Any, sampler: Sampler, seed: int, checked: tuple[str, ...], thinning: int) -> Run:
+def _sample_once(
+    compiled: Any, sampler: Sampler, seed: int, unchecked: tuple[str, ...], thinning: int
+) -> Run:
     started = time.perf_counter()
     # nutpie's blocking call would swallow Ctrl-C and hand back a short trace.
     running = nutpie.sample(
@@ -79,7 +84,9 @@ def _sample_once(compiled: Any, sampler: Sampler, seed: int, checked: tuple[str,
     seconds = time.perf_counter() - started
     diverging = trace["sample_stats"]["diverging"].to_numpy()  # of every draw, kept or not
     trace = trace.isel(draw=slice(None, None, thinning)).map_over_datasets(_renumbered)
-    variables = {name: trace["posterior"][name].to_numpy() for name in checked if name in trace["posterior"]}
+    variables = {
+        name: values.to_numpy() for name, values in trace["posterior"].items() if name not in unchecked
+    }
     return Run(
         trace, diagnose(variables, diverging, (sampler.chains, sampler.draws), sampler.target_accept), seconds
     )

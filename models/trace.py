@@ -2,18 +2,20 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from shrinklab.analytic.base import Array, Index
-from shrinklab.analytic.family import Nodes, UnitFamily
+from shrinklab.analytic.family import Nodes
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.numerics.arrays import evenly_by
 from shrinklab.analytic.numerics.special import LOG_2PI
-from shrinklab.analytic.ridge import Ridge
-from shrinklab.models.log_prior import log_priors
+from shrinklab.analytic.populations.base import Fitted, Parametric
+from shrinklab.analytic.populations.fitted import FittedPopulation
+from shrinklab.analytic.populations.ridge import RidgePopulation
 from shrinklab.models.methods import Sampled
 
 MOST_UNITS = 100
@@ -36,40 +38,43 @@ def inference_data(estimate: Sampled, labels: NDArray[np.object_], seed: int = 0
     groups: dict[str, xr.Dataset] = {}
     coords = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
     named = _label_coordinates([labels[unit] for unit in units], units)
+    assert estimate.learnt is not None
+    population = estimate.learnt.population
+    nodes = population.complete(estimate.learnt.nodes, np.arange(count), rng)
     variables: dict[str, tuple[tuple[str, ...], Array]]
-    if estimate.nodes is None:
+    if not isinstance(population, Parametric):
         variables = {"weights": ((*_DRAW_DIMS, "component"), run.draws("weights"))}
-        variables["theta"] = by_draw(estimate.draw(count, rng, units, in_order=True), "unit")
+        variables["theta"] = by_draw(population.draw(nodes, units, rng), "unit")
     else:
-        nodes = replace(
-            data.complete(estimate.nodes, np.arange(count), rng), hyperprior=estimate.nodes.hyperprior
-        )
-        reported = data.reported(nodes.hyper)
+        reported = population.reported(nodes.hyper)
         variables = {
-            name: by_draw(reported[name][0]) for name in data.hyper_names if not name.startswith("slope[")
+            each.name: by_draw(reported[each.name][0])
+            for each in population.parameters
+            if each.role != "slope"
         }
-        if "slope" in run.trace["posterior"]:
+        if data.covariate_names:
             variables["slope"] = ((*_DRAW_DIMS, "covariate"), run.draws("slope"))
-            named["covariate"] = ("covariate", [name[6:-1] for name in data.hyper_names[1:-1]])
+            named["covariate"] = ("covariate", list(data.covariate_names))
         if "theta" in run.trace["posterior"]:
             first_copies = (np.cumsum(data.frequency[0]) - 1).clip(0).astype(np.intp)
             variables["theta"] = ((*_DRAW_DIMS, "unit"), run.draws("theta")[..., first_copies[units]])
         else:
-            variables["theta"] = by_draw(data.draw(nodes, units, rng), "unit")
+            variables["theta"] = by_draw(population.draw(nodes, units, rng), "unit")
 
-        if isinstance(data, Ridge):
-            rows = _kept(data.outcome[0])
+        if isinstance(population, RidgePopulation):
+            rows = _kept(population.data.outcome[0])
             dim, place = "row", {"row": ("row", rows + 1)}
-            observed, logs, predicted = _row_checks(data, nodes, rows, rng)
+            observed, logs, predicted = _row_checks(population, nodes, rows, rng)
         else:
-            assert isinstance(data, UnitFamily)
             seen = data.informative[0, units]
             dim, place = (
                 "unit",
                 {name: ("unit", np.asarray(named[name][1])[seen]) for name in ("unit", "label")},
             )
-            observed, logs, predicted = _unit_checks(data, nodes, units[seen], rng)
-        priors = {name: by_draw(values[0]) for name, values in log_priors(data, nodes).items()}
+            observed, logs, predicted = _unit_checks(
+                population.data, population.fitted(nodes), units[seen], rng
+            )
+        priors = {name: by_draw(values[0]) for name, values in population.log_priors(nodes).items()}
         groups["log_prior"] = xr.Dataset(priors, coords)
         groups["observed_data"] = xr.Dataset({"observed": (dim, observed)}, place)
         groups["log_likelihood"] = xr.Dataset({"observed": by_draw(logs, dim)}, coords | place)
@@ -101,19 +106,19 @@ def _label_coordinates(labels: list[str], units: Index) -> dict[str, tuple[str, 
     return {"unit": ("unit", unique), "label": ("unit", labels)}
 
 
-def _unit_checks(data: UnitFamily, nodes: Nodes, units: Index, rng: np.random.Generator) -> tuple[Array, ...]:
+def _unit_checks(
+    data: UnitLikelihood, fitted: Fitted, units: Index, rng: np.random.Generator
+) -> tuple[Array, ...]:
     """Raw values, their log-likelihoods, and raw values of new units of the same precision."""
-    prior = data.population(nodes, data)(units)
-    truth = prior.broadcast((1, len(units), nodes.weights.shape[1])).draw(rng)[0]
-    return (
-        data.raw[0, units],
-        data.log_marginal(prior, units)[0],
-        data.select(units).simulate(truth.T, rng).raw.T,
-    )
+    assert isinstance(fitted, FittedPopulation)
+    predicted = data.select(units).simulate(fitted.draw_priors(data, units, rng).T, rng)
+    return data.raw[0, units], fitted.by_node(data, units, quick=False)[0][0], predicted.raw.T
 
 
-def _row_checks(data: Ridge, nodes: Nodes, rows: Index, rng: np.random.Generator) -> tuple[Array, ...]:
+def _row_checks(
+    population: RidgePopulation, nodes: Nodes, rows: Index, rng: np.random.Generator
+) -> tuple[Array, ...]:
     """Outcomes, with the log density of each, and draws, given all the other rows."""
-    law, observed = data.left_out(nodes, rows), data.outcome[0, rows]
+    law, observed = population.left_out(nodes, rows), population.data.outcome[0, rows]
     logs = -(LOG_2PI + np.log(law.variance) + (observed[:, None] - law.mean) ** 2 / law.variance) / 2
     return observed, logs, law.draw(rng)

@@ -15,7 +15,8 @@ from shrinklab.analytic.numerics.arrays import evenly_by
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, GREY, VERMILION
-from shrinklab.report.tables import Table, whole
+from shrinklab.report.tables import TextTable, whole
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.view import MOST_LISTED, View
 from shrinklab.tables.words import counted, enough_digits, number
 
@@ -68,7 +69,9 @@ class Run:
             weights = posterior["weights"].to_numpy()
             heaviest = np.sort(np.argsort(-weights.mean(axis=(0, 1)))[:_MOST_VARIABLES])
             return {f"weights[{place}]": weights[..., place] for place in heaviest}
-        found = {name: posterior[name].to_numpy() for name in self.view.data.hyper_names if name in posterior}
+        found = {
+            name: posterior[name].to_numpy() for name in self.view.result.exact.hyper if name in posterior
+        }
         for place, name in enumerate(self.view.source.covariate_names):
             found[f"slope[{name}]"] = posterior["slope"].to_numpy()[..., place]
         return found
@@ -92,19 +95,19 @@ class Run:
         """A few parameters, the long-tailed spread as its log; thinned unless that would hide a divergence."""
         variables = {}
         for name, values in list(self._parameters.items())[:_MOST_VARIABLES]:
-            if name == self.view.data.spread_name:
+            if name == self.view.spread.name:
                 name, values = f"log10 {name}", np.log10(np.maximum(values, 1e-300))
             variables[canvas.short(name)] = values
         diverged = bool(self.tree["sample_stats"]["diverging"].any())
         step = 1 if diverged else max(1, self.posterior.sizes["draw"] // _PLOTTED_DRAWS)
-        return self._tree_of(variables, step), f"One draw in {step} is shown." * (step > 1)
+        return self._tree_of(variables, step), (f"One draw in {step} is shown." if step > 1 else "")
 
     def _side_by_side(self, plot: str, height: float, **options: Any) -> Figure:
         figure = _plot(plot, self._plotted[0], height, col_wrap=_MOST_VARIABLES, **options)
         canvas.set_margins(figure, left=0.75, gap=0.7)
         return figure
 
-    def summary(self) -> Table:
+    def summary(self) -> TextTable:
         theta = self.posterior["theta"].to_numpy()
         most = 3 if self.is_flexible else MOST_LISTED
         places = (
@@ -136,11 +139,14 @@ class Run:
             "The weights are the population's three heaviest components."
             if self.is_flexible
             else "A hyperparameter's mean and sd may not exist; prefer the medians above.",
-            "Values are logs of ratios." * self.view.source.log_scale,
-            f"{len(places)} {self.view.noun}s are shown, from the lowest to the highest."
-            * (len(places) < self.view.data.n_units),
+            ("Values are logs of ratios." if self.view.source.log_scale else ""),
+            (
+                (f"{len(places)} {self.view.noun}s are shown, from the lowest to the highest.")
+                if (len(places) < self.view.data.n_units)
+                else ""
+            ),
         ]
-        return Table(
+        return TextTable(
             ["", "mean", "sd", "lower", "upper", "MCSE of mean", "bulk ESS", "tail ESS", "R-hat"],
             cells,
             " ".join(notes),
@@ -241,7 +247,7 @@ class Run:
         )
         (axes,) = figure.axes
         if view.source.log_scale:
-            canvas.use_log_scale(axes.yaxis)
+            use_log_scale(axes.yaxis)
         axes.set(title="", ylabel="y" if noun == "row" else f"raw {view.source.measure}")
         canvas.set_margins(figure, top=0.2, bottom=self._name_observations(axes))
         source = "from the other rows" if noun == "row" else "for a new unit of the same precision"

@@ -9,12 +9,13 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import InputError
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.questions.shape_check import ALARM_LEVEL
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.comparison.wording.answer import plain_answer
-from shrinklab.comparison.wording.cautions import PRIOR_SHAPES
+from shrinklab.models.methods import METHODS
 from shrinklab.report import arviz_section, population_figures, ridge_figures, tables, unit_figures
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import image, render, style
@@ -37,7 +38,7 @@ _UNITS_ONLY: dict[str, tuple[str, _Draw]] = {
     "funnel": ("Funnel plot", unit_figures.funnel),
     "prior": ("The fitted prior beside the NPMLE", population_figures.prior),
 }
-_RIDGE_ONLY: dict[str, tuple[str, _Draw]] = {
+_REGRESSION_ONLY: dict[str, tuple[str, _Draw]] = {
     "path": ("The coefficient path", ridge_figures.path),
     "penalty": ("The penalty by each criterion", ridge_figures.penalty),
 }
@@ -62,8 +63,9 @@ def show(title: str, draw: Callable[[], Drawn], crashed: Crashes) -> Shown:
 
 
 def _own_figures(view: View) -> dict[str, tuple[str, _Draw]]:
-    found = _EVERY_FAMILY | (_RIDGE_ONLY if view.source.family == "ridge" else _UNITS_ONLY)
-    return {name: each for name, each in found.items() if name != "shrinkage" or view.raw is not None}
+    found = _EVERY_FAMILY | (_UNITS_ONLY if view.data.rows_are_units else _REGRESSION_ONLY)
+    lacking = {"shrinkage": view.raw is None, "prior": view.data.name not in METHODS["npmle"].families}
+    return {name: each for name, each in found.items() if not lacking.get(name)}
 
 
 def figure_names(result: Comparison) -> list[str]:
@@ -143,7 +145,7 @@ def page(result: Comparison) -> str:
     )
 
 
-def _sampled(view: View, method: str) -> tuple[tables.Table, list[Shown]]:
+def _sampled(view: View, method: str) -> tuple[tables.TextTable, list[Shown]]:
     run = arviz_section.Run(view, method)
     return run.summary(), [
         show(title, partial(draw, run), view.result.crashed)
@@ -153,19 +155,19 @@ def _sampled(view: View, method: str) -> tuple[tables.Table, list[Shown]]:
 
 
 def _model_check(result: Comparison) -> str:
-    check, shape = result.shape_check, PRIOR_SHAPES[result.source.family]
-    if result.source.family == "ridge":
-        return "The coefficients' population is not checked. ArviZ's predictive checks, where sampled, test the rows."
+    check, data = result.shape_check, result.source.data
     if isinstance(check, str):
         return f"The population's shape was not checked: {check}."
+    assert isinstance(data, UnitLikelihood)
+    shape = data.scale.name
     outcome = (
         f"A {shape} population fits poorly (p = {check.p_value:.3f}). The method mcmc-flexible learns the shape."
         if check.fires
         else f"A {shape} population is not rejected (p = {check.p_value:.2f}), though few or noisy units hide much."
     )
-    sampled = "a random " * bool(check.n_units < result.source.data.weight.sum())
+    sampled = "a random " if check.n_units < result.source.data.weight.sum() else ""
     return (
         f"{outcome} The check looks for bumps and odd tails in {sampled}{counted(check.n_units, 'unit')}, against "
         f"tables simulated from the fitted model. It is set to fire on {ALARM_LEVEL:.0%} of tables that follow the "
-        "model; in simulations of 20 to 500 units it fired on 2% to 5%."
+        "model."
     )

@@ -15,7 +15,8 @@ from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.comparison_page import show
 from shrinklab.report.page import BLACK, GREEN, VERMILION, render, style
-from shrinklab.report.tables import Table, in_sds
+from shrinklab.report.tables import TextTable, in_sds
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.tables.words import counted, number, percent, printable, ranged
 
 MOST_ROWS = 200
@@ -67,17 +68,17 @@ def page(
         table=_table(shown, first, caption),
         links=[folders.get(name) for name in shown["group"]],
         remarks=[
-            (canvas.short(name, 70), text[:_LONGEST_REMARK] + "…" * (len(text) > _LONGEST_REMARK))
+            (canvas.short(name, 70), text[:_LONGEST_REMARK] + ("…" if len(text) > _LONGEST_REMARK else ""))
             for name, text in zip(shown["group"], shown["remarks"], strict=True)
             if text
         ],
     )
 
 
-def _table(frame: pd.DataFrame, first: Comparison, caption: str) -> Table:
+def _table(frame: pd.DataFrame, first: Comparison, caption: str) -> TextTable:
     source = first.source
     pooled = ["pooled", "pooled_lower", "pooled_upper"] if "pooled" in frame else []
-    names = [source.data.spread_name] if pooled else list(source.data.hyper_names)
+    names = [first.exact.parameter("spread").name] if pooled else list(first.exact.hyper)
     rows = [
         [
             row["group"],
@@ -88,7 +89,7 @@ def _table(frame: pd.DataFrame, first: Comparison, caption: str) -> Table:
             percent(row["share_agreeing"]),
             percent(row["lowest_held"]),
             in_sds(row["largest_shift"]),
-            "see below" * bool(row["remarks"]),
+            ("see below" if row["remarks"] else ""),
         ]
         for _, row in frame.iterrows()
     ]
@@ -96,7 +97,9 @@ def _table(frame: pd.DataFrame, first: Comparison, caption: str) -> Table:
         ["tau (log scale)"] if source.log_scale else names
     )
     headers = ["group", "verdict", "units", *titles, "agreeing", "lowest held", "largest shift", "remarks"]
-    return Table(headers, rows, f"Hyperparameters are full Bayes's medians. {caption}", (1, len(headers) - 1))
+    return TextTable(
+        headers, rows, f"Hyperparameters are full Bayes's medians. {caption}", (1, len(headers) - 1)
+    )
 
 
 def _overview(judged: pd.DataFrame) -> Drawn:
@@ -133,7 +136,7 @@ def _overview(judged: pd.DataFrame) -> Drawn:
         if column == "lowest_held":
             axis.set_major_formatter(ticker.PercentFormatter(1))
         if not named:
-            canvas.use_log_scale(axes.xaxis)
+            use_log_scale(axes.xaxis)
             axes.set_xlabel("units in the group")
     canvas.legend(figure)
     return Drawn(

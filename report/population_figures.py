@@ -1,34 +1,36 @@
 """Figures of the population that the units come from."""
 
-from dataclasses import replace
-
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from shrinklab.analytic import npmle
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.family import UnitFamily
+from shrinklab.analytic.family import Parameter
+from shrinklab.analytic.inference import npmle
+from shrinklab.analytic.likelihoods.base import NaturalLikelihood
 from shrinklab.analytic.mixture import Mixture
-from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.populations.base import Parametric
+from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, colour
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.unit_figures import spread_meaning
 from shrinklab.report.view import FULL_BAYES, View
 from shrinklab.tables.words import number
 
 _SCORES = np.linspace(-3, 3, 25)
+_WIDE_RANGE = 1e3
 _MOST_NPMLE_UNITS, _MOST_NPMLE_POINTS = 2_000, 600
 
 
 def _quantiles(view: View, name: str) -> Array:
     """A hyperparameter's posterior quantiles at the normal scores `_SCORES`."""
-    estimate, probabilities = view.result.exact.estimate, special.ndtr(_SCORES)
-    assert estimate.nodes is not None
-    if (quantile := view.data.integrated(estimate.nodes).get(name)) is not None:
+    learnt, probabilities = view.result.exact.estimate.learnt, special.ndtr(_SCORES)
+    assert learnt is not None
+    if (quantile := learnt.population.integrated(learnt.nodes).get(name)) is not None:
         return np.concatenate([quantile(probability) for probability in probabilities])
-    return np.quantile(estimate.hyper_sample()[name], probabilities, method="hazen")
+    return np.quantile(learnt.sample()[name], probabilities, method="hazen")
 
 
 def _density(quantiles: Array) -> tuple[Array, Array]:
@@ -40,14 +42,21 @@ def _density(quantiles: Array) -> tuple[Array, Array]:
     return np.interp(scores, _SCORES, quantiles), np.exp(logs - logs[20:-20].max())
 
 
-def _hyper_panel(view: View, axes: Axes, name: str) -> None:
+def _hyper_panel(view: View, axes: Axes, parameter: Parameter) -> None:
+    name = parameter.name
     plug_in, quantiles = view.result.plug_in, _quantiles(view, name)
     point = float(plug_in.population["median"][name])
     ends = view.result.exact.population.loc[name, ["lower", "upper"]].to_numpy(float)
-    is_ratio = view.source.log_scale and name != "tau"
-    label = f"{name} as {view.source.measure}" if is_ratio else name + " (log scale)" * view.source.log_scale
-    wide = name in ("concentration", "shape", "penalty") or (
-        name == "mean" and quantiles[-1] > 1e3 * quantiles[0]
+    is_ratio = view.source.log_scale and parameter.scale == "value"
+    label = (
+        f"{name} as {view.source.measure}"
+        if is_ratio
+        else name + (" (log scale)" if view.source.log_scale else "")
+    )
+    wide = parameter.scale == "log" or (
+        parameter.role == "location"
+        and view.units.scale.ends[0] == 0
+        and quantiles[-1] > _WIDE_RANGE * quantiles[0]
     )
     line = np.concatenate([quantiles, ends, [point]])
     if wide:
@@ -60,7 +69,7 @@ def _hyper_panel(view: View, axes: Axes, name: str) -> None:
     x, height = _density(np.clip(line[:-3], -1e300, 1e300))
     span = np.array(canvas.limits(np.append(x[40:-40], line[-1]), x, 0.25))
     if wide or is_ratio:
-        canvas.use_log_scale(axes.xaxis)
+        use_log_scale(axes.xaxis)
     else:
         axes.locator_params("x", nbins=5)
     axes.set(xlim=placed(span), ylim=(0, 1.22), yticks=[], xlabel=canvas.short(label, 40))
@@ -108,39 +117,40 @@ def mark_point(axes: Axes, value: float, method: str, label: str, height: float 
 
 
 def hyperparameters(view: View) -> Drawn:
-    spread = view.data.spread_name
-    others = [name for name in view.data.hyper_names if name != spread]
-    names = [spread, *(others[1:3] if view.source.covariate_names else others)]
-    figure, all_axes = canvas.panels(2.8, len(names), left=0.4, right=0.4, gap=0.6, bottom=0.65)
-    for axes, name in zip(all_axes, names, strict=True):
-        _hyper_panel(view, axes, name)
+    spread, role = view.spread.name, "slope" if view.source.covariate_names else None
+    others = [
+        each for each in view.result.exact.parameters if each != view.spread and role in (None, each.role)
+    ]
+    drawn = [view.spread, *others[:2]]
+    figure, all_axes = canvas.panels(2.8, len(drawn), left=0.4, right=0.4, gap=0.6, bottom=0.65)
+    for axes, parameter in zip(all_axes, drawn, strict=True):
+        _hyper_panel(view, axes, parameter)
     canvas.legend(figure)
     return Drawn(
         figure,
         f"The plug-in uses one value of {spread}; full Bayes averages over the whole curve. "
         f"The wider the curve, the more that matters. {spread_meaning(view)}"
-        + " Only the first two slopes are drawn."
-        * (len(view.source.covariate_names) > 2),
+        + ((" Only the first two slopes are drawn.") if (len(view.source.covariate_names) > 2) else ""),
     )
 
 
 def _free_form(view: View) -> tuple[Array, Array, str]:
     """The NPMLE's atoms and weights, and a sentence if it had to be fitted here."""
     fit = view.result.fits.get("npmle")
-    if fit is not None and fit.converged and (shape := fit.estimate.shape) is not None:
-        return shape.components.mean.ravel(), shape.weights.ravel(), ""
-    data: UnitFamily = view.units
-    remark = ""
-    if isinstance(data, Normal) and data.covariate_names:
-        data, remark = (
-            Normal(view.adjusted_raw, data.se[0]),
-            "All values are adjusted to average covariates. ",
-        )
+    if fit is not None and fit.converged and isinstance(fitted := fit.estimate.fitted, FittedPopulation):
+        return fitted.components.mean.ravel(), fitted.shares.ravel(), ""
+    data, remark = view.units, ""
+    assert isinstance(data, NaturalLikelihood)
+    if data.covariate_names:
+        seen = data.informative[0]
+        adjusted = np.clip(view.adjusted_raw, *data.scale.ends)
+        data = data.stand_ins(adjusted[seen], data.precision[0, seen], data.size[0, seen])
+        remark = "All values are adjusted to average covariates. "
     ends = np.cumsum(data.weight[0])
     drawn = view.rng().choice(int(ends[-1]), int(min(ends[-1], _MOST_NPMLE_UNITS)), replace=False)
     while True:
         sample = data.select(np.searchsorted(ends, drawn, side="right"), np.ones(len(drawn)))
-        if len(npmle.search_grid(npmle.collapsed_rows(sample)[0])) <= _MOST_NPMLE_POINTS:
+        if len(npmle.search_grid(sample.collapsed()[0])) <= _MOST_NPMLE_POINTS:
             break
         drawn = drawn[: len(drawn) // 2]
     solution = npmle.solve(sample)
@@ -148,16 +158,21 @@ def _free_form(view: View) -> tuple[Array, Array, str]:
         remark += (
             f"For this picture the NPMLE was fitted to a random {len(drawn):,} of the {ends[-1]:,.0f} units. "
         )
-    return solution.atoms, solution.weights, remark + "The NPMLE did not converge." * (not solution.converged)
+    return (
+        solution.atoms,
+        solution.weights,
+        remark + ("The NPMLE did not converge." if not solution.converged else ""),
+    )
 
 
 def _populations(view: View) -> dict[str, tuple[str, Mixture]]:
     """By method, a label and the distribution of a new unit's true value."""
-    plugged = view.result.plug_in.estimate
-    if isinstance(view.data, Normal) and plugged.nodes is not None:
-        plugged = replace(plugged, nodes=view.data.with_known_mean(plugged.nodes))
+    learnt = view.result.plug_in.estimate.learnt
+    assert learnt is not None and isinstance(learnt.population, Parametric)
+    plugged = learnt.population.fitted(learnt.population.pinned(learnt.nodes))
+    assert isinstance(plugged, FittedPopulation)
     found = {
-        view.result.plug_in.method: (next(iter(view.rivals)), plugged.new_units()),
+        view.result.plug_in.method: (next(iter(view.rivals)), plugged.update(view.units.unobserved())),
         "exact": (FULL_BAYES, view.result.exact.estimate.new_units()),
     }
     if (flexible := view.result.fits.get("mcmc-flexible")) is not None and flexible.converged:
@@ -177,7 +192,7 @@ def prior(view: View) -> Drawn:
         np.bincount(cluster, atoms * weights) / np.bincount(cluster, weights),
         np.bincount(cluster, weights),
     )
-    edges = np.linspace(max(span[0], view.units.support[0]), min(span[1], view.units.support[1]), 161)
+    edges = np.linspace(max(span[0], view.units.scale.ends[0]), min(span[1], view.units.scale.ends[1]), 161)
     middles = view.placed((edges[1:] + edges[:-1]) / 2)
 
     figure, (left, right) = canvas.panels(3.2, 2)

@@ -3,14 +3,16 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from shrinklab.analytic import cross_validation
 from shrinklab.analytic.base import Array
 from shrinklab.analytic.hyperprior import DEFAULT
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.inference import cross_validation
+from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.populations.ridge import RidgePopulation
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, CYCLE, colour
 from shrinklab.report.population_figures import mark_point
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.view import View
 
 _MOST_NAMED, _MOST_PATHS = 10, 150
@@ -26,7 +28,7 @@ def _plausible(view: View) -> Array:
 
 
 def _penalty_axis(view: View, axes: Axes, penalties: Array, most_ticks: int = 6) -> None:
-    canvas.use_log_scale(axes.xaxis, most_ticks)
+    use_log_scale(axes.xaxis, most_ticks)
     axes.set(xlim=(penalties[0], penalties[-1]), xlabel="penalty (log axis)")
     axes.axvspan(
         *_plausible(view),
@@ -68,26 +70,28 @@ def path(view: View) -> Drawn:
     )
     for text, name in zip(key.get_texts(), names, strict=True):
         text.set_text(name)  # given to `legend`, a name that starts with "_" may be dropped
-    part = f"The {len(names)} largest under full Bayes are named." * (data.n_units > len(names))
+    part = f"The {len(names)} largest under full Bayes are named." if data.n_units > len(names) else ""
     return Drawn(
         figure,
         "Each coefficient as the penalty grows. The plug-in reads the paths at one penalty; full Bayes averages "
         f"over the band. Paths that slope inside the band are where the two differ. {part} "
-        + f"{view.part(len(units))}."
-        * (data.n_units > len(units)),
+        + ((f"{view.part(len(units))}.") if (data.n_units > len(units)) else ""),
     )
 
 
 def penalty(view: View) -> Drawn:
     data = _ridge(view)
+    population = RidgePopulation(data)
     criteria = {
-        "ml": data.spread_criterion(DEFAULT),
-        "gcv": cross_validation.generalised(data),
-        "loo": cross_validation.leave_one_out(data),
+        "ml": population.spread_criterion(DEFAULT),
+        "gcv": cross_validation.generalised(population),
+        "loo": cross_validation.leave_one_out(population),
     }
     fits = view.result.fits
     best = {
-        name: fits[name].hyper["penalty"] if name in fits else data.best_by(criterion).hyper["penalty"].item()
+        name: fits[name].hyper["penalty"]
+        if name in fits
+        else population.best_by(criterion).hyper["penalty"].item()
         for name, criterion in criteria.items()
     }
     penalties = _grid(np.array([*_plausible(view), *best.values()]))

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index
+from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.judgement import AGREES, DIVERGES, NOT_JUDGED
+from shrinklab.comparison.predictor import NEW_UNIT
 from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.models.checks import LEAST_ESS, MOST_DISAGREEMENT, MOST_RHAT
 from shrinklab.models.methods import METHODS
@@ -21,7 +23,7 @@ _MOST_POPULATION_ROWS = 40
 
 
 @dataclass
-class Table:
+class TextTable:
     """The first column holds labels. `words` are the other columns that are not numbers."""
 
     headers: list[str]
@@ -32,6 +34,12 @@ class Table:
     def __post_init__(self) -> None:
         self.rows = [[short(label, 70), *rest] for label, *rest in self.rows]
 
+    def only(self, *headers: str) -> "TextTable":
+        places = [place for place, header in enumerate(self.headers) if header in headers]
+        return TextTable(
+            [self.headers[at] for at in places], [[row[at] for at in places] for row in self.rows]
+        )
+
 
 def whole(value: float) -> str:
     return "" if np.isnan(value) else f"{value:,.0f}"
@@ -41,7 +49,7 @@ def in_sds(value: float) -> str:
     return "" if pd.isna(value) else f"{value:.2f}" if value < 100 else number(value)
 
 
-def units(view: View, most: int = MOST_LISTED) -> Table:
+def units(view: View, most: int = MOST_LISTED) -> TextTable:
     chosen, caption = view.listed
     if len(chosen) > most:
         chosen = chosen[np.argsort(-view.severity[view.kind[chosen]], kind="stable")[:most]]
@@ -62,47 +70,59 @@ def units(view: View, most: int = MOST_LISTED) -> Table:
     )
     if view.result.verdict == NOT_JUDGED:
         verdicts = np.full(len(kinds), NOT_JUDGED)
-    crossing, original = view.changes_sides[kinds], " in its original units" * (view.source.family == "ridge")
+    crossing, original = (
+        view.changes_sides[kinds],
+        (" in its original units" if not view.data.rows_are_units else ""),
+    )
     columns[""] = [
-        verdict + " *" * bool(crosses) for verdict, crosses in zip(verdicts, crossing, strict=True)
+        verdict + (" *" if crosses else "") for verdict, crosses in zip(verdicts, crossing, strict=True)
     ]
     notes = [
         f"Each {view.source.measure}{original}, with its {view.level_text} interval.",
         "Shift is the gap between the two estimates in full-Bayes sds; held is the full-Bayes probability inside "
         "the plug-in's 95% interval.",
-        f"* Changes sides: the two 95% intervals differ on whether they exclude {reference_name(view.result)}."
-        * bool(crossing.any()),
+        (
+            (
+                f"* Changes sides: the two 95% intervals differ on whether they exclude {reference_name(view.result)}."
+            )
+            if (crossing.any())
+            else ""
+        ),
         caption,
     ]
     return _from_columns(columns, " ".join(notes), (len(columns) - 1,))
 
 
-def _from_columns(columns: dict[str, list[str]], caption: str, words: tuple[int, ...] = ()) -> Table:
-    return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], caption, words)
+def _from_columns(columns: dict[str, list[str]], caption: str, words: tuple[int, ...] = ()) -> TextTable:
+    return TextTable(
+        list(columns), [list(row) for row in zip(*columns.values(), strict=True)], caption, words
+    )
 
 
-def population(view: View) -> Table:
+def population(view: View) -> TextTable:
     frames = [fit.population for fit in view.rivals.values()]
     names, rows = list(frames[1].index), []
     caption = f"Medians and {view.level_text} intervals. A plug-in has no interval for what it fixes."
+    glosses = {}
+    if view.source.covariate_names:
+        at_means = dict.fromkeys([POOLED, NEW_UNIT], ", at the covariates' means")
+        glosses = {view.result.exact.parameter("location").name: ", at covariates 0"} | at_means
     if len(names) > _MOST_POPULATION_ROWS:
         names, caption = (
             names[: _MOST_POPULATION_ROWS - 3] + names[-3:],
             caption + " summary.json has every slope.",
         )
     for name in names:
-        as_ratio = view.source.log_scale and name != "tau"
+        as_ratio = view.source.log_scale and not np.isnan(frames[1].loc[name, "ratio"])
         keys = ["ratio", "ratio_lower", "ratio_upper"] if as_ratio else ["median", "lower", "upper"]
-        suffix = f" ({view.source.measure if as_ratio else 'log scale'})" * view.source.log_scale
-        rows.append([name + suffix, *(ranged(*frame.loc[name, keys]) for frame in frames)])
-    if view.source.covariate_names:
-        caption += (
-            " Mu is the intercept, where every covariate is 0; pooled and the new unit are at their means."
+        suffix = f" ({view.source.measure if as_ratio else 'log scale'})" if view.source.log_scale else ""
+        rows.append(
+            [name + suffix + glosses.get(name, ""), *(ranged(*frame.loc[name, keys]) for frame in frames)]
         )
-    return Table(["", *view.rivals], rows, caption)
+    return TextTable(["", *view.rivals], rows, caption)
 
 
-def methods(view: View) -> Table:
+def methods(view: View) -> TextTable:
     result, rows, unjudged = view.result, [], []
     for name, verdict in result.verdicts.items():
         each, figures = result.judgements.get(name), [""] * 6
@@ -143,11 +163,11 @@ def methods(view: View) -> Table:
         "Each method is held against the full Bayes that shares its assumptions. The gap is between estimates, in "
         "the table's own terms; the width ratio is the median of the method's interval width over full Bayes's."
     )
-    return Table(headers, rows, " ".join([caption, *unjudged]), (1, 2, 3))
+    return TextTable(headers, rows, " ".join([caption, *unjudged]), (1, 2, 3))
 
 
-def sensitivity(view: View) -> Table:
-    spread = view.data.spread_name
+def sensitivity(view: View) -> TextTable:
+    spread = view.spread.name
     rows = []
     for _, row in view.result.sensitivity.iterrows():
         moved = [
@@ -155,7 +175,7 @@ def sensitivity(view: View) -> Table:
             view.source.gap_in_words(row["largest_difference"]),
             number(row["median_sd_ratio"]),
         ]
-        name = row["hyperprior"] + " (in use)" * row["in_use"]
+        name = row["hyperprior"] + (" (in use)" if row["in_use"] else "")
         rows.append(
             [
                 name,
@@ -164,21 +184,21 @@ def sensitivity(view: View) -> Table:
                 row["verdict"] if row["converged"] else FAILED,
             ]
         )
-    return Table(
+    return TextTable(
         ["hyperprior", f"median {spread}", "largest shift", "largest gap", "median sd ratio", "the plug-in"],
         rows,
-        "Full Bayes under each hyperprior, against full Bayes under the one in use. A beta hyperprior is for the "
-        f"share, from 0 to 1, by which a typical {view.noun} is shrunk.",
+        "Full Bayes under each hyperprior, against full Bayes under the one in use. A relative Cauchy is for the "
+        f"spread, in multiples of the noise. A beta hyperprior is for the share, from 0 to 1, by which a typical {view.noun} is shrunk.",
         (5,),
     )
 
 
-def sampler(view: View) -> Table:
+def sampler(view: View) -> TextTable:
     rows = [
         [
             name,
             "passed" if checks.passed else FAILED,
-            f"{checks.chains} × {checks.draws:,}" + ", retried" * checks.retried,
+            f"{checks.chains} × {checks.draws:,}" + (", retried" if checks.retried else ""),
             f"{checks.divergences:,}",
             number(checks.rhat, 4),
             whole(checks.ess_bulk),
@@ -188,7 +208,7 @@ def sampler(view: View) -> Table:
         for name, fit in view.result.fits.items()
         if (checks := fit.diagnostics) is not None
     ]
-    return Table(
+    return TextTable(
         [
             "method",
             "checks",
@@ -207,7 +227,7 @@ def sampler(view: View) -> Table:
     )
 
 
-def decisions(view: View) -> dict[str, Table]:
+def decisions(view: View, most: int = MOST_LISTED) -> dict[str, TextTable]:
     """By title, a table for each question that was answered."""
     frame, request, found = view.result.decisions.table, view.result.request, {}
 
@@ -216,16 +236,18 @@ def decisions(view: View) -> dict[str, Table]:
 
     def table(
         order: Array, which: str, cells: dict[str, Callable[[str, Index], list[str]]], lead: str = ""
-    ) -> Table:
-        chosen = np.argsort(order, kind="stable")[:MOST_LISTED]
+    ) -> TextTable:
+        chosen = np.argsort(order, kind="stable")[:most]
         columns = {view.noun: view.labels(chosen)}
         for header, cell in cells.items():
             columns |= {
                 f"{header}, plug-in": cell("plugin_", chosen),
                 f"{header}, full Bayes": cell("", chosen),
             }
-        part = f"Shown are the {len(chosen)} of {len(order):,} {which}; estimates.csv has all." * (
-            len(chosen) < len(order)
+        part = (
+            (f"Shown are the {len(chosen)} of {len(order):,} {which}; estimates.csv has all.")
+            if (len(chosen) < len(order))
+            else ""
         )
         return _from_columns(columns, f"{lead} {part}")
 
@@ -239,8 +261,8 @@ def decisions(view: View) -> dict[str, Table]:
         plugged, full = column("plugin_p_above"), column("p_above")
         counts = [number(view.data.frequency[0] @ each) for each in (plugged, full)]
         found[f"Which {view.noun}s exceed {request.threshold:g}?"] = table(
-            -full if len(full) <= MOST_LISTED else -np.abs(plugged - full),
-            "on which the two differ most",
+            -full,
+            "that are likeliest under full Bayes",
             {"chance": chances("p_above")},
             f"The plug-in expects {counts[0]} {view.noun}s above the threshold, and full Bayes {counts[1]}.",
         )

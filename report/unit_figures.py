@@ -6,13 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.mixture import tail_of
+from shrinklab.analytic.posterior import tail_of
 from shrinklab.analytic.questions.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL, MOST_SHIFT
-from shrinklab.comparison.fit import NEW_UNIT, POOLED, Fit
+from shrinklab.comparison.predictor import NEW_UNIT
 from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLACK, BLUE, GREEN, GREY, colour
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.report.view import MOST_LISTED, View
 from shrinklab.tables.words import percent, ranged
 
@@ -25,7 +26,7 @@ def _mark_reference(view: View, axes: Axes) -> str:
     """Draw the value whose side an interval is on, and say what it is."""
     low, high = axes.get_xlim()
     at = float(view.placed(view.result.reference))
-    if not low <= at <= high or (view.source.family == "ridge" and at != 0):
+    if not low <= at <= high or (not view.data.rows_are_units and at != 0):
         return ""
     axes.axvline(at, color=BLACK, linewidth=0.8, linestyle=":")
     return f"The dotted line is at {reference_name(view.result)}."
@@ -78,17 +79,11 @@ def shrinkage(view: View) -> Drawn:
     )
 
 
-def _pooled(view: View, fit: Fit) -> Array:
-    """The population's mean with its interval; with covariates, at their average."""
-    row = POOLED if view.source.covariate_names else view.data.hyper_names[0]
-    return fit.population.loc[row, _ENDS].to_numpy(float)
-
-
 def forest(view: View) -> Drawn:
     units, chosen = view.spaced(view.posterior.mean, _MOST_FOREST_ROWS, "full-Bayes estimate")
-    fits, spread, count = list(view.rivals.values()), view.data.spread_name, len(units)
+    fits, spread, count = list(view.rivals.values()), view.spread.name, len(units)
     raw = view.values(view.raw, units)
-    pooled = np.column_stack([_pooled(view, fit) for fit in fits])
+    pooled = np.column_stack([fit.pooled[_ENDS].to_numpy(float) for fit in fits])
     new = np.column_stack([fit.population.loc[NEW_UNIT, _ENDS].to_numpy(float) for fit in fits])
     totals = [
         f"{what}, {who}" for what in ("pooled", "new unit", spread) for who in ("plug-in", "full Bayes")
@@ -133,22 +128,21 @@ def forest(view: View) -> Drawn:
     remarks = [
         "Larger squares are more precise units. The pooled value (dashed line) is the population's mean; "
         "the wider interval for a new unit says where one more unit's true value would lie.",
-        "Both are at the covariates' average." * bool(view.source.covariate_names),
+        ("Both are at the covariates' average." if view.source.covariate_names else ""),
         spread_meaning(view),
-        "" if view.result.reference == view.result.exact.hyper.get("mean") else _mark_reference(view, axes),
+        "" if view.result.reference == view.result.exact.centre else _mark_reference(view, axes),
         chosen,
     ]
     return Drawn(figure, " ".join(remarks))
 
 
 def spread_meaning(view: View) -> str:
-    left = " that the covariates leave" * bool(view.source.covariate_names)
-    return {
-        "tau": f"Tau is the sd between units{left}{', on the log scale' * view.source.log_scale}.",
-        "concentration": "The concentration is the population's worth in trials: the higher, the more alike the units.",
-        "shape": "The higher the shape, the more alike the units: their sd is the mean over its square root.",
-        "penalty": "The penalty is on the standardised coefficients: the higher, the more they are shrunk.",
-    }[view.data.spread_name]
+    meaning = [view.spread.meaning]
+    if view.source.covariate_names:
+        meaning.append("It is what the covariates leave.")
+    if view.source.log_scale:
+        meaning.append("It is on the log scale.")
+    return " ".join(meaning)
 
 
 def _funnel_limits(view: View, precision: Array, variance: float) -> Array:
@@ -163,44 +157,42 @@ def _funnel_limits(view: View, precision: Array, variance: float) -> Array:
 
 
 def funnel(view: View) -> Drawn:
-    data, is_normal = view.units, view.source.family == "normal"
+    # Unbounded values go against their standard errors, as in a meta-analysis; the others against their size.
+    data, by_se = view.units, view.units.scale.ends[0] < 0
     raw, precision = view.adjusted_raw[view.examples], data.precision[0, view.examples]
     mean, variance = view.typical_population.mean.item(), view.typical_population.variance.item()
     used = precision[view.informative_kinds]
     reach = 1.25 if used.max() > 2 * used.min() else 2.0
-    fewest = max(used.min() / reach, 1.01 * (view.source.family == "binomial"))
-    grid = np.geomspace(fewest, used.max() * (1e4 if is_normal else reach), 150)
+    fewest = max(used.min() / reach, 1.01 * (data.scale.ends[1] < np.inf))
+    grid = np.geomspace(fewest, used.max() * (1e4 if by_se else reach), 150)
     chance, total = _funnel_limits(view, grid, 0.0), _funnel_limits(view, grid, variance)
     lower, upper = (np.interp(precision, grid, end) for end in total)
     # The limits are continuous, so a count gets half a step's grace.
-    grace = 0.0 if is_normal else 0.5 / np.maximum(precision, used.min())
+    grace = 0.0 if by_se else 0.5 / np.maximum(precision, used.min())
     beyond = (np.maximum(raw - upper, lower - raw) - grace) / (upper - lower + grace)
     beyond[view.kind_weight == 0] = -np.inf
     kinds, chosen = view.thinned(beyond)
 
     figure, (axes,) = canvas.panels(3.9)
-    size_axis, value_axis = (axes.yaxis, axes.xaxis) if is_normal else (axes.xaxis, axes.yaxis)
+    size_axis, value_axis = (axes.yaxis, axes.xaxis) if by_se else (axes.xaxis, axes.yaxis)
 
     def at(values: Array, precisions: Array) -> tuple[Array, Array]:
-        return (view.placed(values), precisions**-0.5) if is_normal else (precisions, values)
+        return (view.placed(values), precisions**-0.5) if by_se else (precisions, values)
 
-    adjusted = ", adjusted to average covariates" * bool(view.source.covariate_names)
+    adjusted = ", adjusted to average covariates" if view.source.covariate_names else ""
     view.value_axis(value_axis, canvas.limits(np.append(raw[kinds], mean), total), "raw {}" + adjusted)
-    if not is_normal:
-        canvas.use_log_scale(size_axis)
+    if not by_se:
+        use_log_scale(size_axis)
         axes.set_xlim(min(grid[0], used.min() / reach), grid[-1])
     elif used.max() > 1e4 * used.min():
-        canvas.use_log_scale(size_axis)
+        use_log_scale(size_axis)
         axes.set_ylim(grid[0] ** -0.5, used.max() ** -0.5 / 2)
     else:
         axes.set_ylim(grid[0] ** -0.5, 0)
-    sizes = {
-        "binomial": "trials",
-        "poisson": "exposure" if view.source.null_value is None else "expected count",
-    }
-    size_axis.set_label_text(
-        sizes.get(view.source.family, "standard error" + " of the log" * view.source.log_scale)
-    )
+    if by_se:
+        size_axis.set_label_text("standard error of the log" if view.source.log_scale else "standard error")
+    else:
+        size_axis.set_label_text(data.size_label if view.source.null_value is None else "expected count")
     dense = len(kinds) > 300
     points = at(raw[kinds], precision[kinds])
     axes.scatter(
@@ -225,7 +217,7 @@ def funnel(view: View) -> Drawn:
     )
     canvas.legend(figure)
     outside = percent(view.kind_weight @ (beyond > 0) / view.kind_weight.sum())
-    approximate, margin = ("", "") if is_normal else ("approximate ", " by over half a count")
+    approximate, margin = ("", "") if by_se else ("approximate ", " by over half a count")
     return Drawn(
         figure,
         f"Raw values against their precision, with {approximate}{view.level_text} limits at full Bayes's median "
@@ -302,7 +294,9 @@ def variance(view: View) -> Drawn:
     left_out = np.where(finite, share[kinds], np.nan)
     claimed = plug_in.distinct.sd[kinds] ** 2 / np.where(finite, total[kinds], np.nan)
     figure, (axes,) = canvas.row_panels(view.labels(units), 0.22, right=1.6, top=0.6)
-    unknown = view.data.spread_name if view.source.family in ("normal", "ridge") else "the population"
+    learnt = view.result.exact.estimate.learnt
+    assert learnt is not None
+    unknown = view.spread.name if len(learnt.nodes.hyper) == 1 else "the population"
     axes.barh(rows, 1 - left_out, 0.7, color="#BBD7E9", label=f"remains if {unknown} is known")
     axes.barh(rows, left_out, 0.7, 1 - left_out, color=BLUE, label=f"from doubt about {unknown}")
     axes.plot(claimed, rows, "D", color=colour(plug_in.method), label="the plug-in's variance", clip_on=False)
@@ -315,7 +309,7 @@ def variance(view: View) -> Drawn:
     return Drawn(
         figure,
         "A plug-in always leaves out the dark part of each bar. It also works out the pale part at a single "
-        f"{view.data.spread_name}, where full Bayes averages it. The diamond is the result: under 100%, the "
+        f"{view.spread.name}, where full Bayes averages it. The diamond is the result: under 100%, the "
         f"plug-in is surer than full Bayes. {chosen}",
     )
 

@@ -6,16 +6,18 @@ import numpy as np
 from matplotlib.axis import Axis
 
 from shrinklab.analytic.base import Array, Index, Mask
-from shrinklab.analytic.family import UnitFamily
+from shrinklab.analytic.families import standard
 from shrinklab.analytic.kernels import Kernel
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
+from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.numerics.arrays import evenly_by
+from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.analytic.questions.divergence import LEAST_HELD, LEVEL, MOST_SHIFT, Divergence, divergence
-from shrinklab.analytic.ridge import Ridge
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import kind_weights
-from shrinklab.report.canvas import use_log_scale
+from shrinklab.report.ticks import use_log_scale
 from shrinklab.tables.words import counted
 
 MOST_LISTED = 20
@@ -32,7 +34,8 @@ class View:
         self.examples = self.data.distinct()[0]
         self.kind, self.kind_weight = kind_weights(self.data)
         self.informative_kinds = np.flatnonzero(self.kind_weight)
-        self.noun = "coefficient" if isinstance(self.data, Ridge) else "unit"
+        self.noun = self.data.noun
+        self.spread = result.exact.parameter("spread")
         self.level_text = f"{100 * self.level:.4g}%"
         self.raw = result.fits.get("raw")
         self.rivals = {f"plug-in ({result.plug_in.method})": result.plug_in, FULL_BAYES: result.exact}
@@ -42,8 +45,8 @@ class View:
         return np.random.default_rng(self.result.request.settings.seed)
 
     @property
-    def units(self) -> UnitFamily:
-        assert isinstance(self.data, UnitFamily)
+    def units(self) -> UnitLikelihood:
+        assert isinstance(self.data, UnitLikelihood)
         return self.data
 
     @property
@@ -134,14 +137,18 @@ class View:
         if self.source.log_scale:
             use_log_scale(axis)
         measure = (
-            "change in y per sd of the predictor" if isinstance(self.data, Ridge) else self.source.measure
+            "change in y per sd of the predictor" if not self.data.rows_are_units else self.source.measure
         )
-        axis.set_label_text(label.format(measure) + " (log axis)" * self.source.log_scale)
+        axis.set_label_text(label.format(measure) + (" (log axis)" if self.source.log_scale else ""))
         axis.axes.set(**{"xlim" if axis is axis.axes.xaxis else "ylim": self.placed(span)})
 
-    def _population_of(self, units: UnitFamily) -> Kernel:
-        nodes = self.data.given(self.result.exact.hyper)
-        return self.units.population(nodes, units)(slice(None))
+    def _population_of(self, units: UnitLikelihood) -> Kernel:
+        population = standard(self.data)
+        fitted = population.fitted(
+            population.given({name: self.result.exact.hyper[name] for name in population.names})
+        )
+        assert isinstance(fitted, FittedPopulation)
+        return fitted.priors(units)
 
     @cached_property
     def typical_population(self) -> Kernel:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinklab.analytic.binomial import Binomial
+from shrinklab.analytic.likelihoods.binomial import Binomial
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
 from shrinklab.studies.divergence.scenarios import Units

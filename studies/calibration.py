@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shrinklab.analytic import flexible
 from shrinklab.analytic.base import Array
 from shrinklab.analytic.estimate import Estimate, Shape
-from shrinklab.analytic.family import Family, UnitFamily
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.poisson import Poisson
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.likelihoods.poisson import Poisson
+from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.populations import flexible
 from shrinklab.models.methods import Sampled, fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page
@@ -36,7 +36,7 @@ THINNING = {"collapsed": 4, "flexible": 6, "non-centred": 6, "centred": 12}
 CASE = ["kind", "family", "model", "hyperprior"]
 
 
-def hyperprior_of(table: Family, name: str) -> Hyperprior:
+def hyperprior_of(table: Likelihood, name: str) -> Hyperprior:
     """The mild prior keeps the spread away from zero, where centred models are known to fail."""
     other = OTHER[table.name]
     if name == "default":
@@ -44,7 +44,7 @@ def hyperprior_of(table: Family, name: str) -> Hyperprior:
     return Hyperprior("log-normal", (model_trials.spread_at(table, 0.4), 0.5), other)
 
 
-def draw_hyper(table: Family, prior: Hyperprior, rng: np.random.Generator) -> tuple[float, float]:
+def draw_hyper(table: Likelihood, prior: Hyperprior, rng: np.random.Generator) -> tuple[float, float]:
     """The spread, and the mean or sigma."""
     (first, *rest), (a, b) = prior.parameters, OTHER[table.name]
     if prior.kind == "relative-cauchy":
@@ -54,16 +54,16 @@ def draw_hyper(table: Family, prior: Hyperprior, rng: np.random.Generator) -> tu
     if isinstance(table, Ridge):
         return spread, b * np.sqrt(a / rng.chisquare(a))
     if isinstance(table, Poisson):
-        return spread, rng.gamma(a) / rng.gamma(b) / table.typical_size[0]
+        return spread, rng.gamma(a) / rng.gamma(b) / table.typical_precision[0]
     return spread, rng.normal(a, b) if table.name == "normal" else rng.beta(a, b)
 
 
-def quantities(data: Family, hyper: Iterable[Array | float], units: Array) -> Array:
+def quantities(data: Likelihood, hyper: Iterable[Array | float], units: Array) -> Array:
     """`QUANTITIES` along the first axis, from two hyperparameters and (..., units) values."""
     if isinstance(data, Ridge):
         misfit = np.var(data.outcome[0] - units @ data.spectrum.centred[0].T, axis=-1)
     else:
-        assert isinstance(data, UnitFamily)
+        assert isinstance(data, UnitLikelihood)
         misfit = (units - data.raw[0]) ** 2 @ data.precision[0]
     return np.array([*hyper, units[..., 0], misfit])
 
@@ -111,7 +111,7 @@ def flexible_trials(cell: Cell, rng: np.random.Generator) -> Iterator[Trial]:
     table, (sampler, kept) = model_trials.design(cell["family"], 5 * UNITS), sampler_for("flexible")
     mean = 2.0 if isinstance(table, Poisson) else 0.3
     pilot = model_trials.draw_table(table, model_trials.spread_at(table, 0.3), mean, rng)[2]
-    assert isinstance(pilot, UnitFamily)
+    assert isinstance(pilot, UnitLikelihood)
     kernel, fixed = flexible.components(pilot)[0], model.inputs(pilot)
     components = kernel.broadcast((1, 1, flexible.N_COMPONENTS))[0, 0]
 

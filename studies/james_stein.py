@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from shrinklab.analytic.closed_forms import stein
+from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.analytic.methods import fit
-from shrinklab.analytic.normal import Normal
 from shrinklab.report import page
 from shrinklab.studies import theory
 from shrinklab.studies.commands import main

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from shrinklab.analytic.normal import Normal
+from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
 from shrinklab.studies.divergence.scenarios import Units

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinklab.analytic.poisson import Poisson
+from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
 from shrinklab.studies.divergence.scenarios import Units

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import NotApplicable
 from shrinklab.analytic.estimate import Estimate
-from shrinklab.analytic.family import Family
-from shrinklab.analytic.methods import FAMILIES
+from shrinklab.analytic.families import FAMILIES
+from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.questions.divergence import LEAST_HELD, MOST_SHIFT, divergence
-from shrinklab.analytic.ridge import Ridge
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.models.methods import METHODS, SAMPLED, fit
 from shrinklab.models.settings import Sampler
@@ -28,11 +28,11 @@ SPLITS = (("longley", 12), ("diabetes", 20), ("diabetes", 350))  # rows to fit o
 AGREES, SHIFT, HELD, RELATIVE = "agrees", "largest shift", "lowest held", "squared error over exact"
 
 
-def load(example: str) -> Family:
+def load(example: str) -> Likelihood:
     return load_table(EXAMPLES[example].path, EXAMPLES[example].family).data
 
 
-def fit_all(data: Family, seed: int, sampler: Sampler | None) -> dict[str, Estimate]:
+def fit_all(data: Likelihood, seed: int, sampler: Sampler | None) -> dict[str, Estimate]:
     """Every method that applies to the table; the sampled ones only if there is a sampler."""
     fits = {}
     for name, method in METHODS.items():

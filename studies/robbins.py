@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import NotApplicable
-from shrinklab.analytic.poisson import Poisson
+from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.models.methods import fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shrinklab.analytic import exact
-from shrinklab.analytic.family import Family
 from shrinklab.analytic.hyperprior import DEFAULT
+from shrinklab.analytic.inference import exact
+from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page
@@ -31,7 +31,7 @@ DIVERGED, SPEED, RELATIVE_SPEED = "runs with a divergence", "ESS per second", "s
 TAIL = "draws in the lowest tenth"
 
 
-def compiled(data: Family, form: str) -> Any:
+def compiled(data: Likelihood, form: str) -> Any:
     from shrinklab.models import collapsed, sampling
 
     if form != "collapsed":
@@ -41,7 +41,7 @@ def compiled(data: Family, form: str) -> Any:
     return sampling.compiled_with(kind, partial(collapsed.build, data.name, values), values)
 
 
-def measure(data: Family, form: str, seed: int) -> dict[str, float]:
+def measure(data: Likelihood, form: str, seed: int) -> dict[str, float]:
     from shrinklab.models import sampling
 
     name = data.spread_name

@@ -47,6 +47,12 @@ def evenly_by(values: Array, most: int) -> Index:
     return np.argsort(values, kind="stable")[places]
 
 
+def evenly_weighted(weights: Array, count: int, start: float = 0.5) -> Index:
+    """`count` positions in rising order, each as often as its weight says, to within one. `start` is in (0, 1)."""
+    below = np.cumsum(weights)
+    return np.searchsorted(below, (np.arange(count) + start) * (below[-1] / count)).clip(max=len(below) - 1)
+
+
 def weighted_median(values: Array, weights: Array) -> Array:
     """The median of each row with each value repeated `weights` times; 1 for a row of no weight."""
     if (weights == 1).all():

@@ -13,6 +13,7 @@ from scipy import special
 
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.numerics.arrays import ranks_within
+from shrinklab.analytic.numerics.floors import TINY
 
 FIRST_STEP = 0.75
 STRETCH = 4.0
@@ -170,7 +171,7 @@ class _Grids:
         for share in self._shares()[0]:
             # The alternating sum can vanish by an accident of phase; its first moment then does not.
             offset = self.t - self._sum(share * self.t)[self.problem]
-            spread = self._sum(share * offset**2) + 1e-300
+            spread = self._sum(share * offset**2) + TINY
             moment = self._sum(sign * share * offset) ** 2 / (16 * spread)
             worst = np.maximum(worst, self._sum(sign * share) ** 2 + moment)
         return worst

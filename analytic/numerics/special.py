@@ -7,11 +7,14 @@ from scipy import special
 
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.numerics.arrays import Tally, blockwise, row_dot, rows_of
+from shrinklab.analytic.numerics.floors import DIVISOR_FLOOR, FACTOR_CEILING, FACTOR_FLOOR, SQUARE_FLOOR, TINY
 
 LOG_2PI = float(np.log(2 * np.pi))
 
 # From here on, Stirling's series with the terms written below is exact to rounding.
 STIRLING_FROM = 200.0
+# From here on, a difference of log-gammas is off by more than 1e-9.
+_CANCELS_FROM = 5e5
 # From here on, the normal form of the beta distribution function is within 1e-7.
 _NORMAL_BETA_FROM = 1000.0
 
@@ -31,9 +34,9 @@ def factorial_remainder(count: Array) -> Array:
 
 def deviance(observed: Array, expected: Array, gap: Array) -> Array:
     """observed log(observed / expected) - gap, given gap = observed - expected without cancellation."""
-    expected = np.maximum(expected, 1e-290 * (1 + observed))
+    expected = np.maximum(expected, DIVISOR_FLOOR * (1 + observed))
     relative = gap / expected
-    far = np.log(np.maximum(observed / expected, 1e-300))
+    far = np.log(np.maximum(observed / expected, TINY))
     return observed * np.where(relative > -0.5, np.log1p(np.maximum(relative, -0.5)), far) - gap
 
 
@@ -76,7 +79,7 @@ def _sum_over(counts: Tally, tables: Index, a: Array, direct: _Terms, series: _T
 
         return blockwise(work, len(a), counts.values.shape[1])
 
-    a = np.clip(a, 1e-150, 1e150)
+    a = np.clip(a, FACTOR_FLOOR, FACTOR_CEILING)
     large = a >= STIRLING_FROM
     n_large = np.count_nonzero(large)
     if n_large in (0, len(a)):
@@ -92,6 +95,19 @@ def log_rising(counts: Tally, tables: Index, a: Array) -> Array:
     return _sum_over(counts, tables, a, _rising_direct, _rising_series)[0]
 
 
+def log_rising_each(a: Array, counts: Array) -> Array:
+    """log Gamma(a + counts) - log Gamma(a) for arrays that broadcast, good to about 1e-9."""
+    a = np.maximum(a, FACTOR_FLOOR)
+    large = a >= _CANCELS_FROM
+    if not large.any():
+        return _rising_direct(a, counts)[0]
+    a, counts, large = np.broadcast_arrays(a, counts, large)
+    result = np.empty(a.shape)
+    for terms, chosen in ((_rising_series, large), (_rising_direct, ~large)):
+        result[chosen] = terms(a[chosen], counts[chosen])[0]
+    return result
+
+
 def log_rising_slopes(counts: Tally, tables: Index, a: Array) -> tuple[Array, ...]:
     """The first and, roughly, second derivative of `log_rising` in log a."""
     return _sum_over(counts, tables, a, _slopes_direct, _slopes_series)
@@ -105,7 +121,9 @@ def beta_cdf(a: Array, b: Array, x: Array) -> Array:
     a, b, x, large = np.broadcast_arrays(a, b, x, large)
     result = np.empty(a.shape)
     result[~large] = special.betainc(a[~large], b[~large], x[~large])
-    result[large] = special.ndtr(_beta_normal_score(a[large], b[large], np.clip(x[large], 1e-100, 1 - 1e-16)))
+    result[large] = special.ndtr(
+        _beta_normal_score(a[large], b[large], np.clip(x[large], SQUARE_FLOOR, 1 - 1e-16))
+    )
     return result
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinklab.analytic.base import Array, Mask
-from shrinklab.analytic.estimate import Answer
-from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.posterior import Answer, Posterior
 
 LEVEL = 0.95
 MOST_SHIFT = 0.1
@@ -28,7 +27,7 @@ class Divergence:
         return (self.shift <= MOST_SHIFT) & ~(self.held < LEAST_HELD)
 
     def share_agreeing(self, weight: Array) -> Array:
-        """Per table. `weight` is each row's frequency, or 0 if it has no information: `Family.weight`."""
+        """Per table. `weight` is each row's frequency, or 0 if it has no information: `Likelihood.weight`."""
         weight = weight.reshape(self.shift.shape)
         return np.vecdot(weight, self.unit_agrees) / weight.sum(axis=-1)
 
@@ -38,7 +37,7 @@ class Divergence:
 
 def divergence(
     method: Answer,
-    rival: Mixture,
+    rival: Posterior,
     *,
     interval: tuple[Array, Array] | None = None,
     rival_interval: tuple[Array, Array] | None = None,
@@ -49,9 +48,12 @@ def divergence(
     held = ratio = np.full(lower.shape, np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
         if not missing.all():
-            inside = rival.cdf(np.where(missing, 0, upper)) - rival.cdf(np.where(missing, 0, lower))
+            inside = rival.cdf(np.where(missing, 0, upper)) - rival.below(np.where(missing, 0, lower))
             held = np.where(missing, np.nan, inside)
         if rival_interval is not None:
-            ratio = (upper - lower) / (rival_interval[1] - rival_interval[0])
+            widths = upper - lower, rival_interval[1] - rival_interval[0]
+            ratio = np.where(widths[0] == widths[1], 1.0, widths[0] / widths[1])
         difference = method.mean - rival.mean
-        return Divergence(difference, np.abs(difference) / rival.sd, held, ratio)
+        return Divergence(
+            difference, np.where(difference == 0, 0.0, np.abs(difference) / rival.sd), held, ratio
+        )

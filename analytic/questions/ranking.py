@@ -6,8 +6,8 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, Index, NotApplicable
 from shrinklab.analytic.estimate import Estimate
-from shrinklab.analytic.mixture import tail_of
 from shrinklab.analytic.numerics.arrays import blocks
+from shrinklab.analytic.posterior import tail_of
 
 MOST_RANKED_UNITS = 200_000
 _DRAW_CELLS = 5_000_000
@@ -70,8 +70,8 @@ def differences(
 ) -> Array:
     """Rows of mean, sd, lower, upper and P(above 0), for each of `units` less unit `other`."""
     tail, rng = tail_of(level), np.random.default_rng(seed)
-    # Each draw of a ridge coefficient needs one of every direction.
-    count = draws or default_draws(estimate.data.n_units if estimate.data.name == "ridge" else len(units))
+    # Each draw of a regression's coefficient needs one of every direction.
+    count = draws or default_draws(len(units) if estimate.data.rows_are_units else estimate.data.n_units)
     found = np.empty((5, len(units)))
     found[0] = estimate.answer.take(units).mean - estimate.answer.take(np.array([other])).mean
     for block in blocks(len(units), count, _DRAW_CELLS):

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array, NotApplicable
-from shrinklab.analytic.counts import CountFamily
-from shrinklab.analytic.family import Nodes, UnitFamily
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.npmle import collapsed_rows
+from shrinklab.analytic.families import CONJUGATE, conjugate
+from shrinklab.analytic.family import Nodes
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.numerics.floors import DIVISOR_FLOOR, TINY
+from shrinklab.analytic.populations.fitted import FittedPopulation
 
 ALARM_LEVEL = 0.04
 _PROBABILITIES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
@@ -31,21 +32,24 @@ class ShapeCheck:
         return self.p_value <= ALARM_LEVEL
 
 
-def check_shape(data: UnitFamily, seed: int = 0) -> ShapeCheck:
+def check_shape(data: Likelihood, seed: int = 0) -> ShapeCheck:
     """A score test of one table's prior against bumps and tails, calibrated by a parametric bootstrap.
 
     If the prior is right, the units' posterior probabilities of lying below its q quantile average q.
     """
+    if not isinstance(data, UnitLikelihood) or type(data) not in CONJUGATE:
+        raise NotApplicable(f"there is no such check for the {data.name} family")
     rng = np.random.default_rng(seed)
     data = _affordable(data, rng)
     if data.weight.sum() < _FEWEST_UNITS:
         raise NotApplicable(f"fewer than {_FEWEST_UNITS} units say nothing of the prior's shape")
     data.require_estimable()
-    fitted = data.maximum_likelihood()
-    if data.at_boundary(fitted)[0]:
+    population = conjugate(data)
+    fitted = population.maximum_likelihood()
+    if population.at_boundary(fitted)[0]:
         raise NotApplicable("the fitted population is at a boundary, so it has no shape to check")
-    replicates = data.replicate(fitted, _REPLICATES, rng)
-    refits = replicates.maximum_likelihood()
+    replicates = population.replicate(fitted, _REPLICATES, rng)
+    refits = conjugate(replicates).maximum_likelihood()
     # Only tables whose fit is inside the boundary are ever checked, so only those are a fair reference.
     shares, observed = _scores(data, fitted)
     scores = [observed] + [
@@ -53,7 +57,7 @@ def check_shape(data: UnitFamily, seed: int = 0) -> ShapeCheck:
             replicates.table(index),
             Nodes.equal({name: value[[index]] for name, value in refits.hyper.items()}),
         )[1]
-        for index in np.flatnonzero(~replicates.at_boundary(refits)).tolist()
+        for index in np.flatnonzero(~conjugate(replicates).at_boundary(refits)).tolist()
     ]
     sizes = np.abs(scores - np.mean(scores, axis=0)) / np.maximum(np.std(scores, axis=0), 1e-12)
     largest, worst = sizes.max(axis=1), int(sizes[0].argmax())
@@ -61,7 +65,7 @@ def check_shape(data: UnitFamily, seed: int = 0) -> ShapeCheck:
     return ShapeCheck(p_value, int(data.weight.sum()), _PROBABILITIES[worst], float(shares[worst]))
 
 
-def _affordable(data: UnitFamily, rng: np.random.Generator) -> UnitFamily:
+def _affordable(data: UnitLikelihood, rng: np.random.Generator) -> UnitLikelihood:
     weight = data.weight[0]
     most = _MOST_ALIKE_UNITS if len(data.distinct()[0]) <= _FEW_KINDS else _MOST_UNITS
     if weight.sum() <= most:
@@ -70,21 +74,23 @@ def _affordable(data: UnitFamily, rng: np.random.Generator) -> UnitFamily:
     return data.select(np.searchsorted(np.cumsum(weight), chosen, side="right"), np.ones(most))
 
 
-def _scores(table: UnitFamily, nodes: Nodes) -> tuple[Array, Array]:
-    rows, counts = collapsed_rows(table)
-    prior = table.population(nodes, rows)(slice(None))
+def _scores(table: UnitLikelihood, nodes: Nodes) -> tuple[Array, Array]:
+    rows, counts = table.collapsed()
+    fitted = conjugate(table).fitted(nodes)
+    assert isinstance(fitted, FittedPopulation)
+    prior = fitted.priors(rows)
     points = np.concatenate([prior.quantile(probability) for probability in _PROBABILITIES], axis=-1)
     gaps = rows.update(prior, slice(None)).cdf(points)[0] - _PROBABILITIES
     total = counts @ gaps
-    return total / counts.sum() + _PROBABILITIES, total / np.sqrt(np.maximum(counts @ gaps**2, 1e-300))
+    return total / counts.sum() + _PROBABILITIES, total / np.sqrt(np.maximum(counts @ gaps**2, TINY))
 
 
-def trend_with_precision(data: UnitFamily, nodes: Nodes) -> float:
+def trend_with_precision(data: UnitLikelihood, fitted: FittedPopulation) -> float:
     """The normal score of the trend of one table's raw values with the rank of their precision."""
     used = np.flatnonzero(data.weight[0])
-    prior = data.population(nodes, data)(used)
+    prior = fitted.priors(data, used)
     noise = data.unit_variance(prior.mean)[0, :, 0] / data.precision[0, used]
-    weights = data.weight[0, used] / np.maximum(prior.variance[0, :, 0] + noise, 1e-290)
+    weights = data.weight[0, used] / np.maximum(prior.variance[0, :, 0] + noise, DIVISOR_FLOOR)
     residuals = data.raw[0, used] - prior.mean[0, :, 0]
     _, kind, counts = np.unique(data.precision[0, used], return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2)[kind] / len(used)
@@ -92,18 +98,9 @@ def trend_with_precision(data: UnitFamily, nodes: Nodes) -> float:
     return float(weights @ (ranks * residuals) / np.sqrt(weights @ ranks**2)) if len(counts) > 1 else 0.0
 
 
-def underdispersion(data: UnitFamily) -> tuple[float, float]:
+def underdispersion(data: UnitLikelihood) -> tuple[float, float]:
     """One table's variation over what chance alone gives, and the chance of its being so small."""
-    if isinstance(data, Normal):
-        statistic, df = data.regression.cochran()[0][0], data.residual_df[0]
-        variance = 2 * df
-    else:
-        assert isinstance(data, CountFamily)
-        (statistic,), (df,) = data.dispersion()
-        noise, used = data.unit_variance(data.pooled)[0], data.weight[0] > 0
-        if noise == 0:
-            return 1.0, 1.0
-        # Small, unequal expected counts make Pearson's statistic more variable than a chi-square.
-        unequal = data.weight[0, used] @ (1 / data.precision[0, used]) - (df + 1) ** 2 / data.total_size[0]
-        variance = 2 * df + unequal / noise
+    if data.unit_variance(data.pooled)[0] == 0:
+        return 1.0, 1.0
+    (statistic,), (df,), (variance,) = data.dispersion()
     return float(statistic / df), float(special.gammainc(df**2 / variance, statistic * df / variance))

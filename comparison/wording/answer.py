@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinklab.analytic.family import UnitFamily
+from shrinklab.analytic.families import standard
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.questions.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.judgement import AGREES, Judgement, kind_weights
-from shrinklab.comparison.wording.cautions import PRIOR_SHAPES
 from shrinklab.comparison.wording.remarks import boundary_meaning
 from shrinklab.tables.cells import list_names, quoted
 from shrinklab.tables.words import counted, number, percent
@@ -57,12 +57,8 @@ def plain_answer(result: Comparison) -> PlainAnswer:
     )
 
 
-def _noun(result: Comparison) -> str:
-    return "coefficient" if result.source.family == "ridge" else "unit"
-
-
 def _advice(result: Comparison, judgement: Judgement) -> str:
-    share = f"The two match for {percent(judgement.share_agreeing)} of the {_noun(result)}s"
+    share = f"The two match for {percent(judgement.share_agreeing)} of the {result.source.data.noun}s"
     if not isinstance(result.shape_check, str) and result.shape_check.fires:
         how = "add --methods mcmc-flexible" + ("" if result.request.mcmc else ", without --no-mcmc")
         where = "they are in methods.csv" if "mcmc-flexible" in result.fits else how
@@ -78,9 +74,10 @@ def _advice(result: Comparison, judgement: Judgement) -> str:
 def _cause(result: Comparison, judgement: Judgement) -> str:
     data, posterior = result.source.data, result.exact.distinct
     assert isinstance(posterior, Mixture)
-    spread = result.exact.population.to_dict("index")[data.spread_name]
+    name = result.exact.parameter("spread").name
+    spread = result.exact.population.to_dict("index")[name]
     ends = f"{number(spread['lower'])} to {number(spread['upper'])}"
-    allowed = f"Full Bayes's {100 * result.request.level:.4g}% interval for {data.spread_name} is {ends}"
+    allowed = f"Full Bayes's {100 * result.request.level:.4g}% interval for {name} is {ends}"
     if result.plug_in.at_boundary:
         return (
             f"The plug-in is at a boundary: {boundary_meaning(result.plug_in.estimate)}. {allowed}, as it averages "
@@ -88,9 +85,9 @@ def _cause(result: Comparison, judgement: Judgement) -> str:
         )
     used = kind_weights(data)[1] > 0
     left_out = percent(float((posterior.between_variance / posterior.sd**2)[used].max()))
-    fixed = f"The plug-in fixes {data.spread_name} at {number(result.plug_in.hyper[data.spread_name])}"
+    fixed = f"The plug-in fixes {name} at {number(result.plug_in.hyper[name])}"
     effect = "" if judgement.verdict == AGREES else " changes how far it shrinks, and"
-    return f"{fixed}. {allowed}. That doubt{effect} makes up {left_out}, at most, of a {_noun(result)}'s variance."
+    return f"{fixed}. {allowed}. That doubt{effect} makes up {left_out}, at most, of a {result.source.data.noun}'s variance."
 
 
 def _size(result: Comparison, judgement: Judgement) -> str:
@@ -106,10 +103,9 @@ def _size(result: Comparison, judgement: Judgement) -> str:
             f"Estimates differ by at most {result.source.gap_in_words(judgement.largest_difference)} (for "
             f"{label}), and never by more than {number(judgement.largest_shift, 2)} posterior sds."
         )
-    if not isinstance(data, UnitFamily) or judgement.verdict == AGREES:
+    if not isinstance(data, UnitLikelihood) or judgement.verdict == AGREES:
         return text
-    level = np.array(result.exact.hyper.get("mean", 0.0))
-    noise = float(np.sqrt(data.unit_variance(level)) * np.exp(data.log_reference[0]))
+    noise = float(np.sqrt(data.scale.stretch(result.exact.centre)) * np.exp(data.log_reference[0]))
     largest = max(judgement.largest_difference, judgement.largest_end_difference) / noise
     small = judgement.largest_difference < _SMALL_BESIDE_NOISE * noise and largest < 2 * _SMALL_BESIDE_NOISE
     ratios = judgement.units.width_ratio[weight > 0]
@@ -137,10 +133,10 @@ def _sides(result: Comparison, judgement: Judgement) -> str:
         if result.threshold is None or lower.min() <= result.threshold <= upper.max():
             return f"No interval changes sides of {reference}."
         side = "above" if result.threshold < lower.min() else "below"
-        scale = " It is read as a ratio, so that 1.02 means 2% more." * result.source.log_scale
+        scale = " It is read as a ratio, so that 1.02 means 2% more." if result.source.log_scale else ""
         return f"Every interval lies {side} {reference}.{scale}"
     names = list_names(list(result.source.labels[result.changes_sides[result.source.data.distinct()[1]]]))
-    count = counted(judgement.sides_changed, _noun(result))
+    count = counted(judgement.sides_changed, result.source.data.noun)
     return f"For {count} the two differ on whether the interval excludes {reference}: {names}."
 
 
@@ -160,14 +156,9 @@ def _hyperprior(result: Comparison) -> str:
 
 
 def _assumptions(result: Comparison) -> str:
-    if result.source.family == "ridge":
-        model = "a linear model, independent normal errors and coefficients from one normal population"
-    else:
-        model = f"independent units from one {PRIOR_SHAPES[result.source.family]} population"
+    model = standard(result.source.data).assumptions
     if result.cautions:
         evidence = "This table shows signs to the contrary; see the cautions."
-    elif result.source.family == "ridge":
-        evidence = "None of that is checked here."
     elif isinstance(result.shape_check, str):
         evidence = f"The population's shape was not checked: {result.shape_check}."
     else:

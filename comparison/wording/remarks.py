@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.counts import CountFamily
 from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.numerics.floors import SQUARE_FLOOR
+from shrinklab.analytic.populations.base import NO_SPREAD
+from shrinklab.analytic.populations.free_form import FreeForm
 from shrinklab.models.methods import Sampled
 from shrinklab.tables.cells import list_names
 from shrinklab.tables.table import Table
@@ -28,8 +30,9 @@ def remarks(estimates: Mapping[str, Estimate], source: Table) -> list[str]:
             found.append(
                 f"{name} gives 0 for {rows} ({labels}) only because no unit has the next count up; ignore that."
             )
-        if estimate.converged and estimate.shape is not None and estimate.shape.discrete:
-            found.append(_overconfidence(name, source.shown(estimate.shape.components.mean.ravel())))
+        population = estimate.learnt and estimate.learnt.population
+        if estimate.converged and isinstance(population, FreeForm) and population.discrete:
+            found.append(_overconfidence(name, source.shown(population.components.mean.ravel())))
     return found
 
 
@@ -54,20 +57,16 @@ def _failure(method: str, estimate: Estimate) -> str:
 
 
 def boundary_meaning(estimate: Estimate) -> str:
-    data, nodes = estimate.data, estimate.nodes
-    if nodes is not None and nodes.weights.size > 1:
+    learnt = estimate.learnt
+    if learnt is None:
+        return NO_SPREAD
+    if learnt.nodes.weights.size > 1:
         return "the refits are simulated from a plug-in that is itself at a boundary"
-    hyper = estimate.hyper
-    if hyper.get("penalty") == 0:
-        return "the best penalty is 0, which gives the minimum-norm least-squares coefficients"
-    if data.name == "ridge":
-        return "the fit finds no signal, and sets every coefficient to exactly 0"
-    if hyper.get("concentration") == 0:
-        meaning = "every unit is all successes or all failures, so the concentration is 0"
-    elif isinstance(data, CountFamily) and data.unit_variance(data.pooled)[0] == 0:
-        meaning = f"there are no {'failures' if data.pooled[0] else 'events'} at all"
-    else:
-        meaning = "the estimated spread between units is 0"
-    return meaning + (
-        ", and the intervals have no width" if estimate.answer.take(np.array([0])).sd[0] < 1e-70 else ""
+    meaning = learnt.population.boundary_meaning(learnt.nodes)
+    # A boundary is computed with floors, which leave a variance of about one over their ceiling.
+    pinpoint = estimate.answer.take(np.array([0])).sd[0] ** 2 < SQUARE_FLOOR
+    return (
+        f"{meaning}, and the intervals have no width"
+        if pinpoint and estimate.data.rows_are_units
+        else meaning
     )

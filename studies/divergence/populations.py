@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from shrinklab.analytic.base import Array, InputError
-from shrinklab.analytic.family import UnitFamily
 from shrinklab.analytic.kernels import Kernel
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.mixture import Mixture
 
 CONJUGATE = "conjugate"
@@ -53,25 +53,25 @@ class Population:
         weights = np.array([above, below]) / (above + below)
         return cls(weights, mean + np.array([-below, above]), 0.05 * variance / weights)
 
-    def components(self, design: UnitFamily) -> Kernel:
+    def components(self, design: UnitLikelihood) -> Kernel:
         """As (1, 1, components)."""
-        lowest, highest = design.support
+        lowest, highest = design.scale.ends
         if not (self.variances < (self.means - lowest) * (highest - self.means)).all():
             raise InputError(f"the {design.name} family has no prior of this shape with so large a variance")
         return design.conjugate(self.means[None, None], self.variances[None, None])
 
-    def draw(self, design: UnitFamily, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+    def draw(self, design: UnitLikelihood, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Independent true values for a family like `design`."""
         chosen = rng.choice(len(self.weights), size, p=self.weights)
         return self.components(design).broadcast((1, 1, len(self.weights)))[0, 0, chosen].draw(rng)
 
-    def oracle(self, data: UnitFamily) -> Mixture:
+    def oracle(self, data: UnitLikelihood) -> Mixture:
         """Each unit's posterior under this prior."""
         components = self.components(data)
         return data.posterior_under(self.weights[None], lambda units: components)
 
 
-def variance_at(design: UnitFamily, shrinkage: float, mean: float, precision: float) -> float:
+def variance_at(design: UnitLikelihood, shrinkage: float, mean: float, precision: float) -> float:
     """The variance of the conjugate prior that shrinks a unit of this precision by `shrinkage`.
 
     Precision is 1 / se^2, trials or exposure.

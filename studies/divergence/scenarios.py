@@ -9,11 +9,12 @@ from scipy import special
 
 from shrinklab.analytic.base import Array, InputError
 from shrinklab.analytic.estimate import Estimate
-from shrinklab.analytic.family import Family, Hyper, UnitFamily
+from shrinklab.analytic.family import Hyper
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.likelihoods.normal import Normal
+from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.mixture import Mixture
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.ridge import Ridge
 from shrinklab.studies.divergence.populations import CONJUGATE, Population, variance_at
 
 
@@ -21,13 +22,13 @@ from shrinklab.studies.divergence.populations import CONJUGATE, Population, vari
 class Batch:
     """Simulated tables, their (tables, units) true values, and the posterior under the true prior."""
 
-    data: Family
+    data: Likelihood
     truth: Array
     oracle: Mixture
 
 
 @dataclass(frozen=True)
-class Scenario[Design: Family](ABC):
+class Scenario[Design: Likelihood](ABC):
     """`design` is one table, whose outcomes are ignored. `shrinkage` sets the true prior's variance: the
     family's own prior with that variance would pull a typical unit so far towards `mean`."""
 
@@ -58,7 +59,7 @@ class Scenario[Design: Family](ABC):
         """Mean squared errors that are known in closed form, by method."""
 
 
-class Units(Scenario[UnitFamily]):
+class Units(Scenario[UnitLikelihood]):
     """Units observed one by one. Every row of the design is one unit that carries information."""
 
     @property
@@ -70,7 +71,7 @@ class Units(Scenario[UnitFamily]):
         return self.design.n_units
 
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        population = Population.of(self.shape, self.mean, self.variance, self.design.support[0])
+        population = Population.of(self.shape, self.mean, self.variance, self.design.scale.ends[0])
         truth = population.draw(self.design, (count, self.size), rng)
         data = self.design.simulate(truth, rng)
         return Batch(data, truth, population.oracle(data))
@@ -132,7 +133,7 @@ def standardised(predictors: Array) -> Ridge:
     return Ridge(centred / centred.std(axis=0), np.zeros(len(predictors)))
 
 
-def shrinkage_under(data: Family, hyper: Hyper) -> Array:
+def shrinkage_under(data: Likelihood, hyper: Hyper) -> Array:
     """How far a typical unit is pulled by each of the (tables, values) priors in `hyper`."""
     tables = np.arange(data.n_tables)
     # Each family's spread is a power of the odds of shrinkage, so two points fix it.

@@ -13,7 +13,7 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, Index, Mask, NotApplicable
 from shrinklab.analytic.estimate import Answer, Estimate, Values
-from shrinklab.analytic.family import Family
+from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import METHODS, fit
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.questions.divergence import Divergence, divergence
@@ -55,7 +55,7 @@ class Scores:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def score(scenario: Scenario[Family], plan: Plan, rng: np.random.Generator) -> Scores:
+def score(scenario: Scenario[Likelihood], plan: Plan, rng: np.random.Generator) -> Scores:
     """Simulate the plan's tables and score its methods, and the oracle on all of them."""
     pieces: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
     scores = Scores()
@@ -83,7 +83,7 @@ def paired(first: Array, second: Array) -> tuple[Array, Array]:
     return first[: len(second)], second[: len(first)]
 
 
-def _batches(scenario: Scenario[Family], plan: Plan) -> Iterator[tuple[int, int]]:
+def _batches(scenario: Scenario[Likelihood], plan: Plan) -> Iterator[tuple[int, int]]:
     """Runs of tables that all get the same work."""
     for first, last in pairwise(sorted({0, plan.detailed, *plan.tables.values()})):
         costly = first < plan.tables.get(FULL_BAYES, 0)

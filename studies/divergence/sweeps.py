@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.family import Family
 from shrinklab.analytic.hyperprior import ALTERNATIVES
+from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.questions.divergence import LEVEL, divergence
 from shrinklab.studies.divergence.populations import CONJUGATE, SHAPES
@@ -53,7 +53,7 @@ class Sweep:
         Exact values of a cell, by method and measure, beyond those that every scenario knows.
     """
 
-    scenario: Callable[[Cell, np.random.Generator], Scenario[Family]]
+    scenario: Callable[[Cell, np.random.Generator], Scenario[Likelihood]]
     base: Cell
     variations: Mapping[str, list[Cell]]
     fast: tuple[str, ...]
@@ -149,7 +149,7 @@ class Sweep:
             yield row | {"theory": theory.get((row["method"], row["measure"]), np.nan)}
         yield from _rule_rows(scenario.design, scores)
 
-    def _replicates(self, cell: Cell, scenario: Scenario[Family], rng: np.random.Generator) -> int:
+    def _replicates(self, cell: Cell, scenario: Scenario[Likelihood], rng: np.random.Generator) -> int:
         """Enough for the aimed error of coverage. The pilot is thrown away, so stopping cannot bias."""
         fewest = max(cell["paired"], cell["most"] // 5)
         if fewest == cell["most"] or cell["most"] < _PILOT:
@@ -173,7 +173,7 @@ class Sweep:
             yield mean_row("mcmc", measure, values, lowest=values.min(), highest=values.max())
 
 
-def _against_exact(table: Family, sampled: Any) -> dict[str, float]:
+def _against_exact(table: Likelihood, sampled: Any) -> dict[str, float]:
     exact, plug_in = fit(table), fit(table, table.plug_in).answer
     gap, checks = divergence(sampled.answer, exact.posterior), sampled.runs[0].diagnostics
     verdicts = [divergence(plug_in, each.posterior).agrees(table.weight) for each in (exact, sampled)]
@@ -214,7 +214,7 @@ def support(units: ArrayLike, shrinkage: ArrayLike) -> Array:
     return np.asarray(units) * (1 - np.asarray(shrinkage)) ** 2
 
 
-def _rule_rows(design: Family, scores: Scores) -> Iterator[Row]:
+def _rule_rows(design: Likelihood, scores: Scores) -> Iterator[Row]:
     """The rule as a reader would apply it: with the shrinkage that the plug-in estimates from each table."""
     measures = scores.values[design.plug_in]
     index = support(design.n_units, measures["estimated shrinkage"])
@@ -234,7 +234,7 @@ def precisions(cell: Cell) -> Array:
     return cell["imbalance"] ** np.linspace(-0.5, 0.5, cell["units"])
 
 
-def count_sweep(scenario: Callable[[Cell, np.random.Generator], Scenario[Family]]) -> Sweep:
+def count_sweep(scenario: Callable[[Cell, np.random.Generator], Scenario[Likelihood]]) -> Sweep:
     """The design of both count families. Full Bayes gets fewer tables, as its integral has two dimensions."""
     return Sweep(
         scenario,

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import InputError, NotApplicable
-from shrinklab.analytic.counts import CountFamily
-from shrinklab.analytic.family import Family, UnitFamily
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.likelihoods.binomial import Binomial
+from shrinklab.analytic.likelihoods.counts import Counts
+from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.methods import find_method, fit
-from shrinklab.analytic.mixture import tail_of
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.posterior import tail_of
 from shrinklab.studies.divergence.scenarios import (
     Coefficients,
     Scenario,
@@ -91,7 +92,10 @@ def coverage(
     observed = any(loaded.arrays[name].any() for name in _OUTCOMES if name in loaded.arrays)
     design = _design(loaded.data, notes)
     centre, assumption = _true_mean(loaded, observed, mean)
-    own = _own_spread(loaded.data, level, notes) if observed else None
+    own = _own_spread(_by_rarer_outcome(loaded.data), level, notes) if observed else None
+    if isinstance(design, Binomial):
+        # Every measure is the same for failures as for successes, and true rates near 1 would round to 1.
+        centre = min(centre, 1 - centre)
     plan = _plan(design, chosen, level, replicates)
 
     sweep = sorted({*SHRINKAGES, *([own.shrinkage] if own else [])}, reverse=True)
@@ -123,7 +127,7 @@ def _load(table: Source | Table, family: str, options: dict[str, Any]) -> Table:
     return table
 
 
-def _methods(data: Family, wanted: str | Sequence[str] | None) -> list[str]:
+def _methods(data: Likelihood, wanted: str | Sequence[str] | None) -> list[str]:
     names = USUAL_METHODS[data.name] if wanted is None else listed(wanted)
     for name in names:
         if name == "fixed" or name.startswith("mcmc"):
@@ -134,11 +138,11 @@ def _methods(data: Family, wanted: str | Sequence[str] | None) -> list[str]:
     return [name for name in dict.fromkeys([*names, data.plug_in, FULL_BAYES]) if name != ORACLE]
 
 
-def _design(data: Family, notes: list[str]) -> Family:
+def _design(data: Likelihood, notes: list[str]) -> Likelihood:
     """One row for each unit that carries information, or evenly chosen ones if there are too many."""
     if isinstance(data, Ridge):
         return _fewer_rows(data, notes)
-    assert isinstance(data, UnitFamily)
+    assert isinstance(data, UnitLikelihood)
     data.require_estimable()
     order = np.argsort(data.precision[0], kind="stable")
     reached = np.cumsum(data.weight[0, order])
@@ -168,13 +172,13 @@ def _fewer_rows(data: Ridge, notes: list[str]) -> Ridge:
 def _true_mean(table: Table, observed: bool, given: float | None) -> tuple[float, list[str]]:
     """The mean of the true values, and a sentence on it where the results depend on it."""
     data = table.data
-    if not isinstance(data, CountFamily):
+    if not isinstance(data, Counts):
         if given is not None:
             raise InputError(f"mean is for binomial and poisson; {data.name} results do not depend on it")
         return 0.0, []
     binomial = data.name == "binomial"
     if given is not None:
-        highest = 1.0 if binomial else 1e12 / data.size_range[1][0]
+        highest = 1.0 if binomial else 1e12 / data.precision_range[1][0]
         if not 0 < given < highest:
             raise InputError(f"mean must be above 0 and below {highest:g}, not {given}")
         return given, [f"The true mean rate is taken as {given:.3g}, as given."]
@@ -182,15 +186,22 @@ def _true_mean(table: Table, observed: bool, given: float | None) -> tuple[float
         # Half a failure keeps a table of nothing but successes off the boundary.
         pooled = float(np.minimum(data.pooled, 1 - 0.5 / data.total_size if binomial else np.inf)[0])
         return pooled, [f"The true mean rate is taken as the table's own, {pooled:.3g}."]
-    usual = 1.0 if table.null_value else _ASSUMED_EVENTS / float(data.typical_size[0])
+    usual = 1.0 if table.null_value else _ASSUMED_EVENTS / float(data.typical_precision[0])
     assumed = _ASSUMED_PROPORTION if binomial else usual
     return assumed, [
         f"No events were read from the table, so the true mean rate is assumed to be {assumed:.3g}, or "
-        f"{assumed * data.typical_size[0]:.3g} events in a typical unit. Set it with --mean."
+        f"{assumed * data.typical_precision[0]:.3g} events in a typical unit. Set it with --mean."
     ]
 
 
-def _own_spread(data: Family, level: float, notes: list[str]) -> OwnSpread | None:
+def _by_rarer_outcome(data: Likelihood) -> Likelihood:
+    """So that a table and its mirror image get the same digits, and so the same random numbers."""
+    if isinstance(data, Binomial) and data.pooled[0] > 0.5:
+        return Binomial(data.precision[0] - data.events[0], data.precision[0], data.frequency[0])
+    return data
+
+
+def _own_spread(data: Likelihood, level: float, notes: list[str]) -> OwnSpread | None:
     try:
         full_bayes, plug_in = fit(data, FULL_BAYES), fit(data, data.plug_in)
     except NotApplicable as reason:
@@ -203,22 +214,22 @@ def _own_spread(data: Family, level: float, notes: list[str]) -> OwnSpread | Non
     return OwnSpread(median, least, most, float(estimated_shrinkage(plug_in)[0]))
 
 
-def _plan(design: Family, methods: list[str], level: float, replicates: int | None) -> Plan:
+def _plan(design: Likelihood, methods: list[str], level: float, replicates: int | None) -> Plan:
     """Large tables get fewer replicates, with more units scored in each."""
     work = design.n_units
     if isinstance(design, Ridge):
         work += design.n_rows * (design.n_units + 20) // 100
     many = int(np.clip(8000 / np.sqrt(work), 2 * FEWEST_REPLICATES, 1000))
     few = int(np.clip(1000 / np.sqrt(work), FEWEST_REPLICATES, 150))
-    slow = {*_SLOW_METHODS, *([FULL_BAYES] if isinstance(design, CountFamily) or work > 1000 else [])}
+    slow = {*_SLOW_METHODS, *([FULL_BAYES] if isinstance(design, Counts) or work > 1000 else [])}
     tables = {method: replicates or (few if method in slow else many) for method in methods}
     return Plan(tables, level=level, scored_units=max(SCORED_UNITS, 3600 // min(tables.values())))
 
 
-def _scenario(design: Family, shrinkage: float, mean: float) -> Scenario[Family]:
+def _scenario(design: Likelihood, shrinkage: float, mean: float) -> Scenario[Likelihood]:
     if isinstance(design, Ridge):
         return Coefficients(design, shrinkage)
-    assert isinstance(design, UnitFamily)
+    assert isinstance(design, UnitLikelihood)
     return Units(design, shrinkage, mean=mean)
 
 

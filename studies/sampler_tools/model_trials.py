@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.binomial import Binomial
-from shrinklab.analytic.counts import CountFamily
-from shrinklab.analytic.family import Family, UnitFamily
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.normal import Normal
-from shrinklab.analytic.poisson import Poisson
-from shrinklab.analytic.ridge import Ridge
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.likelihoods.binomial import Binomial
+from shrinklab.analytic.likelihoods.counts import Counts
+from shrinklab.analytic.likelihoods.normal import Normal
+from shrinklab.analytic.likelihoods.poisson import Poisson
+from shrinklab.analytic.likelihoods.regression import Ridge
 
 FORMS = {
     "normal": ("collapsed", "centred", "non-centred"),
@@ -30,7 +30,7 @@ DESIGNS = (
 
 
 @cache
-def design(family: str, units: int) -> Family:
+def design(family: str, units: int) -> Likelihood:
     """A table that is the same in every cell. Its outcomes are placeholders."""
     sizes = np.geomspace(0.5, 2, units)
     if family == "ridge":
@@ -41,14 +41,14 @@ def design(family: str, units: int) -> Family:
     return Binomial(1, np.rint(20 * sizes)) if family == "binomial" else Poisson(1, sizes)
 
 
-def spread_at(table: Family, shrinkage: float) -> float:
+def spread_at(table: Likelihood, shrinkage: float) -> float:
     """The spread that shrinks a typical unit by this much."""
     return float(np.exp(table.log_reference[0]) * np.sqrt(1 / shrinkage - 1))
 
 
 def draw_table(
-    table: Family, spread: float, other: float, rng: np.random.Generator
-) -> tuple[dict[str, float], Array, Family]:
+    table: Likelihood, spread: float, other: float, rng: np.random.Generator
+) -> tuple[dict[str, float], Array, Likelihood]:
     """The hyperparameters by name, true units and their data. `other` is the mean, or ridge's sigma."""
     size, units = spread**-2, table.n_units
     if isinstance(table, Ridge):
@@ -64,14 +64,14 @@ def draw_table(
     return hyper, truth, table.simulate(truth, rng)
 
 
-def compiled_unit_level(data: Family, hyperprior: Hyperprior, form: str) -> Any:
+def compiled_unit_level(data: Likelihood, hyperprior: Hyperprior, form: str) -> Any:
     """The unit-level model holding `data`, which must have the design that `design` gives."""
     if isinstance(data, Ridge):
         outcomes = data.outcome[0]
-    elif isinstance(data, CountFamily):
+    elif isinstance(data, Counts):
         outcomes = data.events[0].astype(np.int64)
     else:
-        assert isinstance(data, UnitFamily)
+        assert isinstance(data, UnitLikelihood)
         outcomes = data.raw[0]
     return _compile(data.name, data.n_units, hyperprior, form).with_data(outcomes=outcomes)
 

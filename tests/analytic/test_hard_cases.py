@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from support.precise import precise_beta_binomial
 
 from shrinklab import NotApplicable, compare, shrink
-from shrinklab.analytic import METHODS, Binomial, Normal, Poisson, Ridge, fit, npmle
+from shrinklab.analytic import METHODS, Binomial, Normal, Poisson, Ridge, fit
+from shrinklab.analytic.inference import npmle
 
 SUMMARY = ["mean", "sd", "lower", "upper"]
 WIDE = pd.DataFrame(
@@ -212,7 +213,11 @@ def test_a_mixture_fit_does_not_stop_early(monkeypatch):
 def test_more_predictors_than_rows():
     found = shrink(WIDE.assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table
     assert_allclose(found.loc[0, ["mean", "sd"]].astype(float), [-0.0924, 0.7190], atol=5e-5)
-    assert_allclose(shrink((WIDE + 1000).assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table[SUMMARY], found[SUMMARY], rtol=1e-8)
+    assert_allclose(
+        shrink((WIDE + 1000).assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table[SUMMARY],
+        found[SUMMARY],
+        rtol=1e-8,
+    )
 
 
 def test_unseen_directions_keep_their_prior_variance():

@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 from shrinklab.analytic import Binomial, Hyperprior, Normal, Poisson, Ridge, fit
-from shrinklab.analytic.cross_validation import leave_one_out
+from shrinklab.analytic.inference.cross_validation import leave_one_out
 from shrinklab.analytic.numerics import quadrature
 from shrinklab.analytic.numerics.arrays import Tally, weighted_median
 from shrinklab.analytic.numerics.special import beta_cdf, beta_quantile
+from shrinklab.analytic.populations.ridge import RidgePopulation
 
 SCHOOLS = np.array([28, 8, -3, 7, -1, 1, 18, 12.0]), np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
 
@@ -65,7 +66,7 @@ def test_thinned_nodes_serve_every_unit(family, spread):
         "poisson": lambda: Poisson(rng.poisson(sizes * np.exp(effects - 2)), sizes),
     }[family]()
     found = fit(data)
-    whole, checked = data.mixture(found.nodes), np.arange(0, 4000, 20)
+    whole, checked = found.learnt.population.posterior(found.nodes), np.arange(0, 4000, 20)
     assert found.answer.n_components < whole.n_components
     assert_allclose((np.array([found.mean, found.sd]) - [whole.mean, whole.sd]) / whole.sd, 0, atol=5e-5)
     ends = np.array(found.posterior.take(checked).interval()) - whole.take(checked).interval()
@@ -201,7 +202,8 @@ def test_least_squares_james_stein_and_leave_one_out_by_direct_refits():
         return np.mean((y - fitted) ** 2)
 
     assert_allclose(
-        np.exp(-leave_one_out(data).value(np.array([0]), np.log([2 / 15]))), refit_error(np.log(2))
+        np.exp(-leave_one_out(RidgePopulation(data)).value(np.array([0]), np.log([2 / 15]))),
+        refit_error(np.log(2)),
     )
     best = optimize.minimize_scalar(refit_error, (-3, 3), tol=1e-10).x
     assert_allclose(fit(data, "loo").hyper["penalty"], np.exp(best), rtol=1e-5)
@@ -213,7 +215,7 @@ def test_no_point_has_a_gradient_above_the_npmles_reported_gap(seed):
     se = np.exp(rng.normal(0, 1, 150))
     y = np.append(rng.normal(rng.choice([-2, 3], 149), se[:-1]), 60)
     found = fit(Normal(y, se), "npmle")
-    atoms, weights = found.shape.components.mean.ravel(), found.shape.weights.ravel()
+    atoms, weights = found.fitted.components.mean.ravel(), found.fitted.shares.ravel()
     fitted = stats.norm.pdf(y, atoms[:, None], se).T @ weights
     gradient = stats.norm.pdf(y, np.linspace(y.min(), y.max(), 40_000)[:, None], se) @ (1 / fitted)
     assert_allclose(found.loglik, np.log(fitted).sum())

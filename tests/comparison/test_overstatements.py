@@ -13,7 +13,7 @@ def test_rounding_puts_a_pooled_fit_on_neither_side(error):
     table = {"count": counts, "exposure": np.full(54, 10 * (1 + error))}
     result = shrinklab.compare(table, "poisson", mcmc=False, methods="ml", threshold=1)
     assert result.plug_in.at_boundary and result.judgements["ml"].sides_changed == 0
-    assert (result.estimates["plugin_p_above"] == 0.5).all()
+    assert (result.estimates["plugin_p_above"] == 0).all()
     assert (result.plug_in.prob_above(0.999) == 1).all() and (result.plug_in.prob_above(1.001) == 0).all()
 
 

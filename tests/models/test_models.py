@@ -227,7 +227,7 @@ def test_the_saved_posterior_opens_in_arviz_with_its_labels(tmp_path):
     refits = [fit(Normal(np.delete(y, i), np.delete(se, i)), "exact") for i in range(8)]
     terms = [
         special.logsumexp(
-            Normal(y[[i]], se[[i]]).log_marginal(each.data.population(each.nodes, each.data)([0]), [0]),
+            Normal(y[[i]], se[[i]]).log_marginal(each.fitted.priors(each.data, [0]), [0]),
             b=each.nodes.weights,
         )
         for i, each in enumerate(refits)

@@ -42,7 +42,7 @@ def expected_log_priors(family, draws, data):
     if family == "poisson":
         return {
             "shape": of_inverse_square(draws["shape"] / draws["mean"]) - np.log(draws["mean"]),
-            "mean": stats.betaprime.logpdf(draws["mean"] * data.typical_size[0], 3, 5),
+            "mean": stats.betaprime.logpdf(draws["mean"] * data.typical_precision[0], 3, 5),
         }
     noise = stats.invgamma.logpdf(draws["sigma"] ** 2, 3 / 2, scale=3 * 5**2 / 2) + np.log(draws["sigma"])
     return {"penalty": of_inverse_square(draws["penalty"]), "sigma": noise}

@@ -1,0 +1,1 @@
+"""Inference: from a likelihood and a population to a weighted set of hyperparameter values."""

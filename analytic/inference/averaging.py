@@ -1,0 +1,168 @@
+"""The general route: maximum likelihood, and full Bayes averaged over shapes and a trend with size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.family import Hyper, Nodes
+from shrinklab.analytic.hyperprior import Hyperprior
+from shrinklab.analytic.inference.importance import Stream, Weighted, calibrated, sample
+from shrinklab.analytic.inference.modes import Modes, Surface, climb
+from shrinklab.analytic.inference.proposals import log_sum
+from shrinklab.analytic.likelihoods.probes import probe_units
+from shrinklab.analytic.numerics.arrays import evenly_weighted
+from shrinklab.analytic.populations.candidate import Candidate
+from shrinklab.analytic.populations.frame import Frame
+from shrinklab.analytic.populations.shaped import Shaped
+from shrinklab.analytic.populations.shapes import STANDARD, Shape
+
+KEPT_NODES = 2000
+_PROBES = 24
+# Gains in the log density below which a climb ends: to place a proposal, and for a plug-in.
+_ROUGH, _FINE = 0.03, 1e-7
+# A candidate this far below the best, by Laplace's estimate of its log posterior weight, is not sampled.
+_HOPELESS = 9.0
+# With fewer units than this the draws are used as they are.
+_FEWEST_CALIBRATED = 60
+# A plug-in whose spread adds no more than this to the log-likelihood is at the boundary.
+_NO_GAIN, _POOLED_U = 1e-6, 200.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A shape, with or without a trend, and its prior probability."""
+
+    shape: Shape
+    trend: bool
+    probability: float
+
+
+@dataclass(frozen=True)
+class Average:
+    """One table's posterior of the hyperparameters."""
+
+    nodes: Nodes  # equally weighted
+    unit_nodes: Nodes  # weighted for the table's own units
+    error: float
+    log_evidence: Array  # per choice, up to one constant; -inf where it does not apply
+    coordinates: tuple[Array, Array]  # the mean and covariance of x, for the likeliest choice
+
+
+def _standard_mode(frame: Frame, hyperprior: Hyperprior) -> Modes:
+    candidate = Candidate(frame, STANDARD, hyperprior)
+    return climb(Surface(candidate, *frame.binned), candidate.starts(), _ROUGH)
+
+
+def average(
+    population: Shaped,
+    frame: Frame,
+    choices: Sequence[Choice],
+    hyperprior: Hyperprior,
+    no_effect: float | None,
+    seed: int,
+) -> Average:
+    """A choice with a trend must follow the same shape without one."""
+    rng, standard = np.random.default_rng(seed), _standard_mode(frame, hyperprior)
+    candidates = [Candidate(frame, each.shape, hyperprior, no_effect, each.trend) for each in choices]
+    modes: list[Modes | None] = []
+    for candidate in candidates:
+        surface = Surface(candidate, *frame.binned)
+        if not candidate.trend:
+            plain = (
+                standard
+                if candidate.shape == STANDARD
+                else climb(surface, candidate.starts(standard.x[:, 0]), _ROUGH)
+            )
+            modes.append(plain)
+        elif frame.size_scores is None or candidate.fixed_level is not None:
+            modes.append(None)
+        else:
+            modes.append(climb(surface, np.pad(plain.x[:, :2], ((0, 1), (0, 0))), _ROUGH))
+    log_evidence = np.array([-np.inf if each is None else log_sum(each.log_masses) for each in modes])
+    with np.errstate(divide="ignore"):
+        log_prior = np.log([each.probability for each in choices])
+    live = np.flatnonzero(log_evidence + log_prior > (log_evidence + log_prior).max() - _HOPELESS)
+    probes = probe_units(frame.table, _PROBES + 2 * len(frame.slopes))
+    streams = [Stream(candidates[at], found, log_prior[at], probes) for at in live if (found := modes[at])]
+    draws = sample(streams, rng)
+    log_evidence[live] = [log_sum(stream.log_weights) for stream in streams]
+
+    def nodes_at(chosen: Index, weights: Array) -> Nodes:
+        hyper = population.described(frame, _hyper_at(draws, chosen, population.n_components))
+        return Nodes(
+            weights[None] / weights.sum(), {name: values[None] for name, values in hyper.items()}, hyperprior
+        )
+
+    likeliest = streams[int(draws.stream_weights.argmax())]
+    own = np.exp(likeliest.log_weights - likeliest.log_weights.max())
+    few = calibrated(draws, rng) if len(frame.table.distinct()[0]) >= _FEWEST_CALIBRATED else None
+    return Average(
+        nodes_at(evenly_weighted(draws.weights, KEPT_NODES, rng.random()), np.ones(KEPT_NODES)),
+        nodes_at(*few or _pruned(draws.weights, rng)),
+        draws.error,
+        log_evidence,
+        (
+            np.average(likeliest.x, axis=1, weights=own),
+            np.atleast_2d(np.cov(likeliest.x, aweights=own, ddof=0)),
+        ),
+    )
+
+
+def _pruned(weights: Array, rng: np.random.Generator) -> tuple[Index, Array]:
+    """Every draw of some weight, and a sample of the slight ones that stands for them all."""
+    least = 0.3 * (weights @ weights)
+    kept = np.unique(
+        evenly_weighted(
+            np.minimum(weights, least), round(np.minimum(weights, least).sum() / least), rng.random()
+        )
+    )
+    return kept, np.maximum(weights[kept], least)
+
+
+def _hyper_at(draws: Weighted, chosen: Index, most: int) -> Hyper:
+    """The values at the draws `chosen`, in rising order. Shapes with fewer components get copies of no share."""
+    parts, start = [], 0
+    for stream in draws.streams:
+        own = chosen[(chosen >= start) & (chosen < start + stream.x.shape[1])] - start
+        start += stream.x.shape[1]
+        if len(own):
+            parts.append(stream.candidate.hyper(stream.x[:, own]))
+    return _with_equal_components(parts, most)
+
+
+def _with_equal_components(parts: list[Hyper], most: int) -> Hyper:
+    def filled(name: str, values: Array) -> Array:
+        if name not in ("shares", "levels", "spreads") or values.shape[-2] == most:
+            return values
+        copies = np.repeat(values[..., -1:, :], most - values.shape[-2], axis=-2)
+        return np.concatenate([values, copies * (name != "shares")], axis=-2)
+
+    names = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: np.concatenate([filled(name, part[name]) for part in parts], axis=-1) for name in names}
+
+
+def alone(population: Shaped, candidate: Candidate, seed: int) -> Average:
+    """Full Bayes for one candidate."""
+    choices = [Choice(candidate.shape, False, 1.0)]
+    return average(population, candidate.frame, choices, candidate.hyperprior, candidate.no_effect, seed)
+
+
+def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
+    """One table's maximum-likelihood population, and whether the climb converged."""
+    frame, hyperprior = candidate.frame, candidate.hyperprior
+    standard = None if candidate.fixed_level is not None else _standard_mode(frame, hyperprior).x[:, 0]
+    rough = climb(
+        Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH / 10
+    )
+    surface = Surface(candidate, *frame.table.collapsed(), with_prior=False)
+    best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH / 100)
+    pooled = best.x.copy()
+    pooled[candidate.n_linear] = _POOLED_U
+    at_boundary = surface.height(pooled)[0] > best.height[0] - _NO_GAIN
+    hyper = candidate.hyper(pooled if at_boundary else best.x)
+    if at_boundary:
+        hyper |= {"spreads": 0 * hyper["spreads"], "levels": hyper["levels"][:1] + 0 * hyper["levels"]}
+    hyper = population.described(frame, hyper)
+    return Nodes.equal({name: values[None] for name, values in hyper.items()}), best.converged

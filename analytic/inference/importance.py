@@ -1,0 +1,154 @@
+"""Full Bayes over several candidate populations of one table, by adaptive importance sampling.
+
+Each candidate is sampled in rounds, from a proposal that starts at its modes and is refitted to its draws.
+Draws are weighted against the mixture of all its proposals so far, which also gives its evidence. Each new
+round goes to the candidate that adds most to the error of some probe units' means, until that is small.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.inference.modes import Modes
+from shrinklab.analytic.inference.proposals import Proposal, effective_size, log_sum
+from shrinklab.analytic.numerics.arrays import evenly_weighted
+from shrinklab.analytic.numerics.floors import TINY
+from shrinklab.analytic.populations.candidate import Candidate
+
+# The Monte Carlo error sought in any probe unit's mean, in its posterior sds.
+TARGET_ERROR = 0.009
+# However little the units' means need, the hyperparameters' own quantiles need this many effective draws.
+_LEAST_EFFECTIVE = 300
+_FIRST_DRAWS, _LARGEST_ROUND, _MOST_DRAWS = 128, 4096, 60_000
+# Until a candidate has this many effective draws, its evidence may be too low and its error unseen.
+_TRUSTED_DRAWS = 25
+_SLIGHT_WEIGHT = 0.003
+_POOL_SIZES = (400, 2000)
+_NEGLIGIBLE_FEATURE = 0.004
+
+
+class Stream:
+    """One candidate's draws so far. `probed` holds the probes' means, variances and point masses at each."""
+
+    def __init__(self, candidate: Candidate, modes: Modes, log_prior_weight: float, probes: Index) -> None:
+        self.candidate, self.log_prior_weight, self.probes = candidate, log_prior_weight, probes
+        # Laplace's estimates are rough, so lower modes get more than their share.
+        shares = np.exp((modes.log_masses - modes.log_masses.max()) / 3)
+        self.next = Proposal(shares / shares.sum(), modes.x.T, np.linalg.inv(modes.information))
+        self.rounds: list[tuple[Proposal, int]] = []
+        self.x, self.probed = np.empty((candidate.dimension, 0)), np.empty((3, len(probes), 0))
+        self.log_target, self.log_proposed = np.empty((2, 0))
+
+    @property
+    def log_weights(self) -> Array:
+        """Their exponentials add up to the evidence."""
+        return self.log_target - self.log_proposed
+
+    def extend(self, count: int, rng: np.random.Generator) -> None:
+        if self.rounds:
+            self.next = self.next.refitted(self.x, self.log_weights, rng)
+        candidate, x = self.candidate, self.next.draw(count, rng)
+        count = x.shape[1]
+        self.rounds.append((self.next, count))
+        earlier = np.logaddexp(self.log_proposed, np.log(count) + self.next.log_density(self.x))
+        fresh = log_sum(np.stack([np.log(size) + proposal.log_density(x) for proposal, size in self.rounds]))
+        target = candidate.loglik(x, *candidate.frame.binned) + candidate.log_prior(x)
+        self.x, self.log_proposed = np.hstack([self.x, x]), np.concatenate([earlier, fresh])
+        self.log_target = np.concatenate([self.log_target, target])
+        self.probed = np.concatenate([self.probed, self._probe(x)], axis=-1)
+
+    def _probe(self, x: Array) -> Array:
+        table, fitted = self.candidate.frame.table, self.candidate.fitted(x)
+        with np.errstate(all="ignore"):
+            _, shares, prior = fitted.by_node(table, self.probes)
+            kernel = table.update(prior, self.probes)
+            means, variances = (
+                np.broadcast_to(values[0], (len(self.probes), prior.mean.shape[-1])).reshape(
+                    len(self.probes), -1, x.shape[1]
+                )
+                for values in (kernel.mean, kernel.variance)
+            )
+            mean = (shares[0] * means).sum(axis=1)
+            variance = (shares[0] * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+            return np.nan_to_num(
+                [mean, variance, (shares[0] * (variances == 0)).sum(axis=1)], posinf=0, neginf=0
+            )
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """The draws of all streams, in their order, with their weights."""
+
+    streams: list[Stream]
+    weights: Array
+    owner: Index
+    features: (
+        Array  # (4, probes, draws): in posterior sds, a mean's offset and a variance; its root; a point mass
+    )
+    error: float  # the largest Monte Carlo error of a probe's mean, in its sds
+
+    @property
+    def stream_weights(self) -> Array:
+        return np.bincount(self.owner, self.weights, len(self.streams))
+
+
+def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
+    for stream in streams:
+        stream.extend(_FIRST_DRAWS, rng)
+    informative = streams[0].candidate.frame.table.informative[0, streams[0].probes]
+    while True:
+        sizes = np.array([len(stream.log_target) for stream in streams])
+        owner = np.repeat(np.arange(len(streams)), sizes)
+        logs = np.concatenate([stream.log_weights + stream.log_prior_weight for stream in streams])
+        weights = np.exp(logs - log_sum(logs))
+        means, variances, masses = (np.hstack([stream.probed[row] for stream in streams]) for row in range(3))
+        gaps = means - (means @ weights)[:, None]
+        total = np.maximum((gaps**2 + variances) @ weights, TINY)[:, None]
+        gaps /= np.sqrt(total)
+
+        # Each stream's part of each probe's squared error; the last row stands for the hyperparameters.
+        terms = (
+            np.vstack([gaps[informative], np.full(len(logs), TARGET_ERROR * np.sqrt(_LEAST_EFFECTIVE))])
+            * weights
+        )
+        starts = np.cumsum(sizes) - sizes
+        parts = np.add.reduceat(terms**2, starts, axis=1)
+        parts[:-1] -= np.add.reduceat(terms[:-1], starts, axis=1) ** 2 / sizes
+        worst = parts[parts.sum(axis=1).argmax()]
+        doubted = [
+            place
+            for place, own in enumerate(np.split(weights, starts[1:]))
+            if own.sum() > _SLIGHT_WEIGHT and effective_size(own) < _TRUSTED_DRAWS * min(1, 20 * own.sum())
+        ]
+        excess = worst.sum() / TARGET_ERROR**2
+        if (excess <= 1 and not doubted) or sizes.sum() >= _MOST_DRAWS:
+            features = np.stack([gaps, (gaps**2 + variances / total) / 2, np.sqrt(variances / total), masses])
+            return Weighted(streams, weights, owner, features, float(np.sqrt(worst.sum())))
+        chosen = doubted[0] if doubted else int((worst / sizes).argmax())
+        growth = 1.0 if doubted else np.clip(excess - 0.8, 0.4, 1.5)
+        streams[chosen].extend(int(min(growth * sizes[chosen], _LARGEST_ROUND)), rng)
+
+
+def calibrated(draws: Weighted, rng: np.random.Generator) -> tuple[Index, Array] | None:
+    """A few draws, with new weights that give the probes' features their values under all; None if none do."""
+    from scipy.optimize import nnls
+
+    owners = draws.owner == np.arange(len(draws.streams))[:, None]
+    features = np.vstack([*draws.features, owners])
+    features -= (features @ draws.weights)[:, None]
+    # Draws that move some probe far are the hardest to do without.
+    reach = np.einsum("ij,ij->j", features, features)
+    chance = draws.weights * (1 + reach / max(reach @ draws.weights, TINY))
+    for pool_size in _POOL_SIZES:
+        pool, copies = np.unique(evenly_weighted(chance, pool_size, rng.random()), return_counts=True)
+        root = np.sqrt(copies * draws.weights[pool] / chance[pool] * chance.sum() / pool_size)
+        scaled = features[:, pool] * root
+        squares, directions = np.linalg.eigh(scaled @ scaled.T)
+        seen = squares > _NEGLIGIBLE_FEATURE**2
+        system = np.vstack([(directions[:, seen] / np.sqrt(squares[seen])).T @ scaled, root])
+        weights = root * nnls(system, np.eye(len(system))[-1], maxiter=50 * len(pool))[0]
+        weights /= weights.sum()
+        if np.abs(features[:, pool] @ weights).max() < TARGET_ERROR / 2:
+            return pool[weights > 0], weights[weights > 0]
+    return None

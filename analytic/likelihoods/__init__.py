@@ -1,0 +1,1 @@
+"""Likelihoods: the units' data, and their probability given the units' values."""

@@ -1,0 +1,145 @@
+"""Estimates with known standard errors: estimate ~ N(theta, se^2)."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shrinklab.analytic.base import Array, InputError, NotApplicable
+from shrinklab.analytic.kernels import Bell, Kernel
+from shrinklab.analytic.likelihoods.base import NaturalLikelihood
+from shrinklab.analytic.likelihoods.checks import require
+from shrinklab.analytic.likelihoods.meta_regression import WeightedLeastSquares
+from shrinklab.analytic.mixture import Units
+from shrinklab.analytic.numerics.arrays import weighted_median
+from shrinklab.analytic.numerics.special import LOG_2PI
+from shrinklab.analytic.scales import LINE
+
+
+class Normal(NaturalLikelihood):
+    """Estimates with known standard errors, as (..., units). An infinite se carries no information.
+
+    `covariates` is (units, q) or (..., units, q), without an intercept. `size` is for estimates whose
+    se depends on their value by arithmetic, as a log odds ratio's does; by default it is 1 / se^2.
+    """
+
+    name = "normal"
+    columns = ("estimate", "se")
+    measure = "estimate"
+    takes_covariates = True
+    plug_in = "reml"
+    scale = LINE
+    no_effect = 0.0
+    too_alike = "The standard errors may be too large, or the estimates not independent."
+
+    def __init__(
+        self,
+        estimate: ArrayLike,
+        se: ArrayLike,
+        covariates: ArrayLike | None = None,
+        covariate_names: Sequence[str] = (),
+        size: ArrayLike | None = None,
+    ) -> None:
+        values, self.se, *_ = self.store(estimate=estimate, se=se, **{} if size is None else {"size": size})
+        require(self.se > 0, "se must be above 0")
+        self.informative = np.isfinite(self.se)
+        self.raw = np.where(self.informative, values, 0.0)
+        require(np.isfinite(self.raw), "the estimate must be a finite number")
+        if size is not None:
+            require(np.isfinite(self.size) & (self.size > 0) | ~self.informative, "size must be above 0")
+        if covariates is not None:
+            self.covariates = self._checked_covariates(covariates)
+        count = self.covariates.shape[-1]
+        self.covariate_names = tuple(covariate_names) or tuple(f"x{i + 1}" for i in range(count))
+
+    def _checked_covariates(self, covariates: ArrayLike) -> Array:
+        values = np.asarray(covariates, dtype=float)
+        if values.ndim < 2 or values.shape[-2] != self.n_units or not np.isfinite(values).all():
+            raise InputError("covariates must be finite, with one row per unit")
+        if values.ndim > 2:
+            values = np.broadcast_to(values, (*self.shape, values.shape[-1]))
+        return values.reshape(int(np.prod(values.shape[:-2])), self.n_units, values.shape[-1])
+
+    @cached_property
+    def precision(self) -> Array:  # type: ignore[override]
+        return self.se**-2.0
+
+    @property
+    def size(self) -> Array:
+        return self.arrays.get("size", self.precision)
+
+    @cached_property
+    def typical_se(self) -> Array:
+        return weighted_median(self.se, self.weight)
+
+    @property
+    def log_reference(self) -> Array:
+        return np.log(self.typical_se)
+
+    @cached_property
+    def least_squares(self) -> WeightedLeastSquares:
+        return WeightedLeastSquares(self.raw, self.se, self.typical_se, self.covariates, self.covariate_names)
+
+    @cached_property
+    def residual_df(self) -> Array:
+        return self.weight.sum(axis=1) - 1 - len(self.covariate_names)
+
+    def dispersion(self) -> tuple[Array, Array, Array]:
+        return self.least_squares.cochran()[0], self.residual_df, 2 * self.residual_df
+
+    def like(self, arrays: dict[str, Array], covariates: Array) -> Self:
+        given = covariates if covariates.shape[-1] else None
+        return type(self)(arrays["estimate"], arrays["se"], given, self.covariate_names, arrays.get("size"))
+
+    @classmethod
+    def no_data(cls) -> dict[str, float]:
+        return {"estimate": 0.0, "se": np.inf}
+
+    def stand_ins(self, raw: Array, precision: Array, size: Array) -> Self:
+        return type(self)(raw, precision**-0.5, size=size if "size" in self.arrays else None)
+
+    def require_estimable(self) -> None:
+        super().require_estimable()
+        if (self.residual_df < 1).any():
+            count = len(self.covariate_names)
+            raise NotApplicable(f"{count} covariates need at least {count + 2} units with data")
+
+    def shrunk(self, centre: Array, spread: Array, units: Units) -> tuple[Array, Array]:
+        """The shrinkage factor and the posterior mean under a normal prior."""
+        ratio = (spread / self.se[:, units, None]) ** 2
+        shrinkage = 1 / (1 + ratio)
+        return shrinkage, shrinkage * (centre + ratio * self.raw[:, units, None])
+
+    def update(self, prior: Kernel, units: Units) -> Kernel:
+        spread = np.sqrt(prior.variance)
+        shrinkage, mean = self.shrunk(prior.mean, spread, units)
+        return Bell(mean, spread * np.sqrt(shrinkage))
+
+    def log_marginal(self, prior: Kernel, units: Units) -> Array:
+        variance = prior.variance + self.se[:, units, None] ** 2
+        terms = LOG_2PI + np.log(variance) + (self.raw[:, units, None] - prior.mean) ** 2 / variance
+        return np.where(self.informative[:, units, None], -terms / 2, 0.0)
+
+    def simulate(self, truth: ArrayLike, rng: np.random.Generator) -> Self:
+        arrays = {name: values.reshape(self.shape) for name, values in self.arrays.items()}
+        noise = np.where(self.informative, self.se, 0).reshape(self.shape)
+        shared = len(self.covariates) == 1
+        covariates = self.covariates[0] if shared else self.covariates.reshape(*self.shape, -1)
+        return self.like(arrays | {"estimate": rng.normal(np.asarray(truth), noise)}, covariates)
+
+    def log_relative_likelihood(self, theta: Array, units: Units) -> Array:
+        gaps = self.raw[:, units] - theta[:, None]
+        gaps *= gaps
+        gaps *= -self.precision[:, units] / 2
+        return gaps
+
+    def unit_variance(self, theta: Array) -> Array:
+        return np.ones_like(theta)
+
+    def stabilise(self, theta: Array) -> Array:
+        return theta
+
+    def unstabilise(self, stable: Array) -> Array:
+        return stable

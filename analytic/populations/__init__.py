@@ -1,0 +1,1 @@
+"""Populations: how the units' values are spread, given hyperparameters."""

@@ -1,0 +1,134 @@
+"""The shapes that a population can take: small mixtures, scaled to a root mean square of 1.
+
+A shape has no units. The population's level and overall spread are hyperparameters of their own, with the
+same hyperprior under every shape. A shape's own hyperparameters `z` are standard normal a priori.
+"""
+
+from abc import ABC, abstractmethod
+from itertools import product
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shrinklab.analytic.family import Parameter
+
+
+class Shape(ABC):
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    prior_weight: ClassVar[float]  # in a large table
+    starts: ClassVar[tuple[tuple[float, ...], ...]]  # values of z from which to look for modes
+    parameters: ClassVar[tuple[Parameter, ...]] = ()  # reported beside the population's mean and spread
+    centred: ClassVar[bool] = False  # whether its components must be moved to keep the mean at the level
+    has_spike: ClassVar[bool] = False  # its first component is a point, at no effect where there is one
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @abstractmethod
+    def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
+        """Each component's log share, place and width, in any scale. `one` is a 1 for each node."""
+
+    def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
+        return {}
+
+    def components(self, z: Any, one: Any, math: ModuleType = np) -> tuple[Any, Any, Any]:
+        """Shares, places and widths, as (components, nodes)."""
+        logs, places, widths = (math.stack(part) for part in self.sketch(z, one, math))
+        shares = math.exp(logs - logs.max(axis=0))
+        shares = shares / shares.sum(axis=0)
+        if self.centred:
+            places = places - (shares * places).sum(axis=0)
+        size = math.sqrt((shares * (places**2 + widths**2)).sum(axis=0))
+        return shares, places / size, widths / size
+
+
+class Standard(Shape):
+    name, summary, prior_weight = "standard", "one conjugate distribution", 0.55
+    starts = ((),)
+
+    def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
+        return [0 * one], [0 * one], [one]
+
+
+class HeavyTailed(Shape):
+    """The wide part's log odds are N(-2, 1.3^2), and the log of its extra width N(log 2.5, 1)."""
+
+    name, summary, prior_weight = "heavy-tailed", "a core, and a wider part about the same centre", 0.15
+    starts = ((0.0, 0.0), (-1.5, 1.5), (1.2, 1.0))
+    parameters = (
+        Parameter("wide_share", "shape", "linear", "The wide share is the part of the units in the tails."),
+        Parameter("wide_ratio", "shape", "log", "The wide ratio is their sd over that of the other units."),
+    )
+
+    def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
+        return [0 * one, -2 + 1.3 * z[0]], [0 * one, 0 * one], [one, 1 + 2.5 * math.exp(z[1])]
+
+    def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
+        return {"wide_share": shares[1], "wide_ratio": widths[1] / widths[0]}
+
+
+class Sparse(Shape):
+    """A spike, and two slabs of real effects, each free to lean to one side of it.
+
+    The log odds of a real effect are N(-1.5, 1.7^2), and of the larger slab among those N(-0.7, 1.2^2).
+    The log of the larger slab's size over the other's is N(0.7, 0.6^2).
+    """
+
+    name, summary, prior_weight = "sparse", "most units exactly alike, and some real effects", 0.15
+    starts = (
+        (0.0, 0.0, 0.0, 0.0, 0.0),
+        (-1.5, 0.0, 0.0, 0.0, 0.0),
+        (1.3, -0.5, 0.5, 0.0, 0.0),
+        *((-0.5, 0.5, -1.0, first, second) for first, second in product((-1.2, 1.2), repeat=2)),
+    )
+    parameters = (
+        Parameter("null_share", "shape", "linear", "The null share is the part of the units in the spike."),
+    )
+    has_spike = True
+
+    def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
+        real, larger, size = -1.5 + 1.7 * z[0], -0.7 + 1.2 * z[1], math.exp(0.7 + 0.6 * z[2])
+        smaller_slab = real - math.logaddexp(0.0, larger)
+        return (
+            [0 * one, smaller_slab, smaller_slab + larger],
+            [0 * one, math.tanh(z[3]), size * math.tanh(z[4])],
+            [0 * one, 1 / math.cosh(z[3]), size / math.cosh(z[4])],
+        )
+
+    def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
+        return {"null_share": shares[0]}
+
+
+class Bumps(Shape):
+    """Three components in order, for bumps and skew.
+
+    Against the middle one, each of the others has log odds N(-0.5, 1.4^2), a log distance of
+    N(log 2, 0.8^2) middle widths, and a log width of N(0, 0.7^2).
+    """
+
+    name, summary, prior_weight = "mixture", "three components, anywhere", 0.15
+    starts = (
+        (0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
+        (0.4, -1.0, 1.5, 0.0, 0.0, 0.0),
+        (-1.0, 0.4, 0.0, 1.5, 0.0, 0.0),
+        (0.3, -0.7, 0.0, 0.5, -0.8, 0.8),
+        (-0.7, 0.3, 0.5, 0.0, 0.8, -0.8),
+        (-1.3, -1.3, 1.5, 1.5, 0.8, 0.8),
+    )
+    centred = True
+
+    def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
+        return (
+            [-0.5 + 1.4 * z[0], 0 * one, -0.5 + 1.4 * z[1]],
+            [-2 * math.exp(0.8 * z[2]), 0 * one, 2 * math.exp(0.8 * z[3])],
+            [math.exp(0.7 * z[4]), one, math.exp(0.7 * z[5])],
+        )
+
+
+STANDARD = Standard()
+SHAPES = {shape.name: shape for shape in (STANDARD, HeavyTailed(), Sparse(), Bumps())}

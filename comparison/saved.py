@@ -1,0 +1,167 @@
+"""A fitted population as a file: versioned JSON, with no training rows."""
+
+import hashlib
+import json
+import os
+import secrets
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinklab.analytic.base import InputError
+from shrinklab.analytic.kernels import Bell, Beta, Gamma
+from shrinklab.analytic.populations.fitted import FittedPopulation, SizeTrend, Trend
+from shrinklab.analytic.populations.fitted_regression import FittedRegression
+from shrinklab.comparison.predictor import Predictor
+from shrinklab.tables.limits import within_memory
+from shrinklab.tables.schema import Schema
+from shrinklab.tables.words import printable
+
+FORMAT, FORMAT_VERSION = "shrinklab population", 1
+# These names and their classes' fields are the format: changing either needs a new version and a migration.
+_RECORDS: dict[str, type] = {
+    "units": FittedPopulation,
+    "regression": FittedRegression,
+    "trend": Trend,
+    "size trend": SizeTrend,
+    "normal": Bell,
+    "beta": Beta,
+    "gamma": Gamma,
+}
+_UNSIGNED = ("format", "format_version", "sha256")
+_OPENING_BYTES = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedFit(Predictor):
+    """What `shrinklab.load` returns. Its attributes and methods are those of the `Fit` that was saved."""
+
+    method: str
+    hyper: dict[str, float]
+    population: pd.DataFrame
+    populations: pd.Series
+
+    def text(self) -> str:
+        content = _plain(
+            {
+                "method": self.method,
+                "level": self.level,
+                "hyper": self.hyper,
+                "population": self.population.to_dict("index"),
+                "populations": self.populations.to_dict(),
+                "schema": self.schema.to_dict(),
+                "mean_covariates": self.mean_covariates,
+                "fitted": self.fitted,
+            }
+        )
+        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "sha256": _digest(content)}
+        return json.dumps(head | content, allow_nan=False) + "\n"
+
+    def save(self, path: str | Path) -> Path:
+        """Write the file whole or not at all. An existing file is replaced only if it is a saved population."""
+        target = Path(os.path.expanduser(path))
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+        try:
+            if target.exists() and target.stat().st_size and not _opens_as_population(target):
+                raise InputError(f"{target} is not a saved population, and would be overwritten.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_text(self.text(), encoding="utf-8")
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write {target}: {error.strerror}.") from None
+        return target
+
+    def __repr__(self) -> str:
+        title = f"A saved population: {self.method}, {self.schema.family} family"
+        return f"{printable(title)}\n{self.population!r}"
+
+
+def load(path: str | Path) -> SavedFit:
+    """Open a population that `Fit.save` or `compare` wrote."""
+    source = Path(os.path.expanduser(path))
+    try:
+        if not _opens_as_population(source):
+            hint = " Use population.json from the same folder." if source.name == "summary.json" else ""
+            raise InputError(f"{source} is not a population that shrinklab saved.{hint}")
+        with within_memory("open this population"):
+            # Every number is a float, however another program may have respelt it.
+            whole = json.loads(source.read_bytes(), parse_int=float)
+        version = whole["format_version"]
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{source} has format {version:g}, from a newer shrinklab; this one reads up to {FORMAT_VERSION}. Upgrade it."
+            )
+        content = {name: value for name, value in whole.items() if name not in _UNSIGNED}
+        if whole["sha256"] != _digest(content):
+            raise ValueError("its checksum does not match")
+        return _restored(content)
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from None
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{source} is damaged or has been edited ({cause}). Save it again from the fit."
+        ) from None
+
+
+def _opens_as_population(path: Path) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(_OPENING_BYTES)
+    return FORMAT in opening.decode(json.detect_encoding(opening), errors="ignore")
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON, which has no infinity or NaN: they become "inf", "-inf" and "nan"."""
+    if is_dataclass(value):
+        name = next(name for name, kind in _RECORDS.items() if kind is type(value))
+        return {"record": name} | {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, np.ndarray):
+        flat = value.ravel().tolist()
+        values = flat if np.isfinite(value).all() else _plain(flat)
+        return {"shape": _plain(value.shape), "values": values}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if value is None or isinstance(value, str | bool):
+        return value
+    return float(value) if np.isfinite(value) else str(float(value))
+
+
+def _record(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return float(value) if isinstance(value, str) else value
+    if "record" not in value:
+        return np.array(value["values"], dtype=float).reshape([int(size) for size in value["shape"]])
+    return _RECORDS[value["record"]](
+        **{name: _record(each) for name, each in value.items() if name != "record"}
+    )
+
+
+def _restored(content: dict[str, Any]) -> SavedFit:
+    return SavedFit(
+        Schema.from_dict(content["schema"]),
+        content["level"],
+        _record(content["fitted"]),
+        _record(content["mean_covariates"]),
+        content["method"],
+        {name: float(value) for name, value in content["hyper"].items()},
+        pd.DataFrame.from_dict(content["population"], "index").astype(float).rename_axis("quantity"),
+        population_weights(content["populations"]),
+    )
+
+
+def population_weights(weights: dict[str, float]) -> pd.Series:
+    return pd.Series(weights, dtype=float, name="weight").rename_axis("population")
