@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shrinklab.analytic.base import NotApplicable
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.likelihoods.binomial import Binomial
 from shrinklab.analytic.likelihoods.normal import Normal
@@ -13,8 +14,8 @@ from shrinklab.analytic.populations.conjugate import Conjugate
 from shrinklab.analytic.populations.gamma import GammaPopulation
 from shrinklab.analytic.populations.normal import NormalPopulation
 from shrinklab.analytic.populations.ridge import RidgePopulation
-from shrinklab.analytic.populations.shaped import Shaped
-from shrinklab.analytic.populations.shapes import STANDARD
+from shrinklab.analytic.populations.shaped import MOST_COVARIATES, Shaped
+from shrinklab.analytic.populations.shapes import SHAPES, STANDARD
 
 _LIKELIHOODS: tuple[type[Likelihood], ...] = (Normal, Binomial, Poisson, Ridge)
 FAMILIES = {likelihood.name: likelihood for likelihood in _LIKELIHOODS}
@@ -35,7 +36,16 @@ def conjugate(data: Likelihood) -> Conjugate[Any]:
 
 def standard(data: Likelihood) -> Parametric[Any]:
     """The family's standard population."""
-    if type(data) in CONJUGATE:
+    return population_of(data, STANDARD.name)
+
+
+def population_of(data: Likelihood, shape: str | None) -> Parametric[Any]:
+    """The population of a shape, by its name; the standard one by default."""
+    chosen = SHAPES[shape or STANDARD.name]
+    if chosen == STANDARD and type(data) in CONJUGATE:
         return conjugate(data)
-    assert isinstance(data, UnitLikelihood)
-    return Shaped(data, (STANDARD,))
+    if not isinstance(data, UnitLikelihood):
+        raise NotApplicable(f"the {data.name} family has only the standard population")
+    if len(data.covariate_names) > MOST_COVARIATES:
+        raise NotApplicable(f"the {chosen.name} population takes at most {MOST_COVARIATES} covariates")
+    return Shaped(data, (chosen,))

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic import parametric, rules
-from shrinklab.analytic.base import InputError
+from shrinklab.analytic import adaptive, parametric, rules
+from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.families import CONJUGATE, FAMILIES
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference import npmle
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
+from shrinklab.analytic.populations.shapes import STANDARD
 from shrinklab.analytic.settings import Settings
 
 EVERY_FAMILY = tuple(FAMILIES)
@@ -62,7 +63,7 @@ METHODS = {
             gives="values",
         ),
         Method("moments", parametric.moments, ("normal", "binomial", "poisson"), "plug-in by moments"),
-        Method("ml", parametric.ml, EVERY_FAMILY, "plug-in by marginal likelihood"),
+        Method("ml", parametric.ml, EVERY_FAMILY, "plug-in by marginal likelihood", reads=("population",)),
         Method("reml", parametric.reml, ("normal",), "plug-in by REML, counting the error in the mean"),
         Method("gcv", parametric.gcv, ("ridge",), "penalty by generalised cross-validation"),
         Method("loo", parametric.loo, ("ridge",), "penalty by leave-one-out cross-validation"),
@@ -87,7 +88,19 @@ METHODS = {
         ),
         Method("npmle", npmle.npmle, NATURAL_FAMILIES, "plug-in of a prior of any shape", "mcmc-flexible"),
         Method(
-            "exact", parametric.full_bayes, EVERY_FAMILY, "full Bayes without MCMC", reads=("hyperprior",)
+            "exact",
+            parametric.full_bayes,
+            EVERY_FAMILY,
+            "full Bayes without MCMC",
+            reads=("hyperprior", "population"),
+        ),
+        Method(
+            "adaptive",
+            adaptive.adaptive,
+            EVERY_FAMILY,
+            "full Bayes over every population",
+            None,
+            reads=("hyperprior", "population"),
         ),
     )
 }
@@ -101,6 +114,12 @@ def find_method(name: str, family: str, methods: Mapping[str, Method] = METHODS)
 
 
 def run(method: Method, data: Likelihood, settings: Settings) -> Estimate:
+    if (
+        settings.population not in (None, STANDARD.name)
+        and method.rival == "exact"
+        and "population" not in method.reads
+    ):
+        raise NotApplicable(f"{method.name} is for the standard population only")
     if method.learns_spread:
         data.require_estimable()
     return method.run(data, settings)
@@ -112,6 +131,7 @@ def fit(
     *,
     prior: Mapping[str, ArrayLike] | None = None,
     hyperprior: Hyperprior | str | None = None,
+    population: str | None = None,
     seed: int = 0,
 ) -> Estimate:
     """Run a method on a batch of tables; leading axes are independent problems.
@@ -119,6 +139,7 @@ def fit(
     Examples
     --------
     >>> fit(Normal([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])).mean[0].round(2)
-    np.float64(10.67)
+    np.float64(10.85)
     """
-    return run(find_method(method, data.name), data, Settings(prior, Hyperprior.parse(hyperprior), seed))
+    settings = Settings(prior, Hyperprior.parse(hyperprior), seed, population)
+    return run(find_method(method, data.name), data, settings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.estimate import Estimate, Learnt
-from shrinklab.analytic.families import conjugate, standard
+from shrinklab.analytic.families import conjugate, population_of, standard
 from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.inference import averaging, cross_validation, exact
 from shrinklab.analytic.inference.thinning import thin
@@ -76,7 +76,7 @@ def moments(data: Likelihood, settings: Settings) -> Estimate:
 
 
 def ml(data: Likelihood, settings: Settings) -> Estimate:
-    population = standard(data)
+    population = population_of(data, settings.population)
     if isinstance(population, Conjugate):
         return plugged_in(data, population.maximum_likelihood())
     assert isinstance(population, Shaped)
@@ -100,7 +100,7 @@ def loo(data: Ridge, settings: Settings) -> Estimate:
 
 
 def full_bayes(data: Likelihood, settings: Settings) -> Estimate:
-    population = standard(data)
+    population = population_of(data, settings.population)
     if isinstance(population, Shaped):
         return sampled(
             population,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from shrinklab.analytic import methods
 from shrinklab.analytic.base import NotApplicable
 from shrinklab.analytic.estimate import Estimate, Learnt
-from shrinklab.analytic.families import conjugate, standard
+from shrinklab.analytic.families import conjugate, population_of
 from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference import averaging, exact
@@ -60,7 +60,7 @@ def _with_gap(run: "Run", gap: Callable[[int], float]) -> "Run":
 
 
 def mcmc(data: Likelihood, settings: Settings) -> Sampled:
-    population = standard(data)
+    population = population_of(data, settings.population)
     if isinstance(population, Shaped):
         return _mcmc_shaped(population, settings)
     runs, tables = [], []
@@ -143,7 +143,7 @@ def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:
 SAMPLED = {
     method.name: method
     for method in (
-        Method("mcmc", mcmc, EVERY_FAMILY, "full Bayes by PyMC", reads=("hyperprior",)),
+        Method("mcmc", mcmc, EVERY_FAMILY, "full Bayes by PyMC", reads=("hyperprior", "population")),
         Method(
             "mcmc-flexible",
             mcmc_flexible,
@@ -164,9 +164,12 @@ def fit(
     *,
     prior: Mapping[str, ArrayLike] | None = None,
     hyperprior: Hyperprior | str | None = None,
+    population: str | None = None,
     seed: int = 0,
     sampler: Sampler | None = None,
 ) -> Estimate:
     """As `analytic.fit`, with the sampled methods too. Check `converged` before using a sampled result."""
-    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, sampler=sampler or Sampler())
+    settings = SamplingSettings(
+        prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler()
+    )
     return methods.run(methods.find_method(method, data.name, METHODS), data, settings)

@@ -46,8 +46,34 @@ class Average:
     nodes: Nodes  # equally weighted
     unit_nodes: Nodes  # weighted for the table's own units
     error: float
+    choices: Sequence[Choice]
     log_evidence: Array  # per choice, up to one constant; -inf where it does not apply
     coordinates: tuple[Array, Array]  # the mean and covariance of x, for the likeliest choice
+
+    @property
+    def _log_prior(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log([choice.probability for choice in self.choices])
+
+    def probability(self, **kind: object) -> float:
+        """The posterior probability of the choices that have these values, as in ``trend=True``."""
+        logs = self.log_evidence + self._log_prior
+        chosen = [
+            all(getattr(choice, name) == value for name, value in kind.items()) for choice in self.choices
+        ]
+        return float(np.exp(logs - log_sum(logs))[chosen].sum())
+
+    def log_bayes_factor(self, chosen: list[bool]) -> float:
+        """Of some of the choices against the others; -inf if none of them is possible."""
+        possible = np.isfinite(self.log_evidence + self._log_prior)
+        sides = possible & chosen, possible & ~np.array(chosen)
+        if not sides[0].any():
+            return -np.inf
+        first, second = (
+            log_sum((self.log_evidence + self._log_prior)[side]) - log_sum(self._log_prior[side])
+            for side in sides
+        )
+        return float(first - second)
 
 
 def _standard_mode(frame: Frame, hyperprior: Hyperprior) -> Modes:
@@ -102,6 +128,7 @@ def average(
         nodes_at(evenly_weighted(draws.weights, KEPT_NODES, rng.random()), np.ones(KEPT_NODES)),
         nodes_at(*few or _pruned(draws.weights, rng)),
         draws.error,
+        choices,
         log_evidence,
         (
             np.average(likeliest.x, axis=1, weights=own),

@@ -18,6 +18,8 @@ from shrinklab.analytic.populations.fitted import FittedPopulation, one_per_node
 from shrinklab.analytic.populations.frame import Frame
 from shrinklab.analytic.populations.shapes import Shape
 
+# Importance sampling loses its grip in more dimensions.
+MOST_COVARIATES = 12
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 

@@ -1,0 +1,89 @@
+"""`adaptive`: full Bayes averaged over the shapes of population, and over a trend with the units' size."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shrinklab.analytic import parametric
+from shrinklab.analytic.base import Array
+from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.inference.averaging import Average, Choice, average
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.populations.shaped import MOST_COVARIATES, Shaped
+from shrinklab.analytic.populations.shapes import SHAPES, STANDARD
+from shrinklab.analytic.settings import Settings
+
+TREND_PROBABILITY = 0.25  # a priori, in a large table
+# A small table cannot tell shapes apart, and would only pay for trying. The other shapes and the trend get no
+# prior weight with this many units or fewer, not counting one per covariate, and half of theirs with the second.
+FEWEST_UNITS, HALF_WEIGHT_UNITS = 5, 30
+
+
+def openness(data: Likelihood) -> Array:
+    """Per table, from 0 to 1: the part of their prior weight that departures from the standard model get."""
+    if not isinstance(data, UnitLikelihood) or len(data.covariate_names) > MOST_COVARIATES:
+        return np.zeros(data.n_tables)
+    spare = np.maximum(data.weight.sum(axis=1) - len(data.covariate_names) - FEWEST_UNITS, 0)
+    return spare / (spare + HALF_WEIGHT_UNITS - FEWEST_UNITS) * (data.unit_variance(data.pooled) > 0)
+
+
+def averages(data: Likelihood, settings: Settings) -> bool:
+    """Whether `adaptive` is more than `exact`."""
+    return settings.population is None and bool(openness(data).any())
+
+
+def _choices(share: float) -> list[Choice]:
+    shapes = {shape: share * shape.prior_weight for shape in SHAPES.values()}
+    shapes[STANDARD] += 1 - share
+    trends = {False: 1 - share * TREND_PROBABILITY, True: share * TREND_PROBABILITY}
+    return [
+        Choice(shape, trend, first * second)
+        for shape, first in shapes.items()
+        for trend, second in trends.items()
+    ]
+
+
+def adaptive(data: Likelihood, settings: Settings) -> Estimate:
+    if not averages(data, settings):
+        only = {settings.population or STANDARD.name: np.ones(data.n_tables)}
+        return replace(parametric.full_bayes(data, settings), population_weights=only)
+    assert isinstance(data, UnitLikelihood)
+    population = Shaped(data, list(SHAPES.values()))
+    tables = [
+        average(
+            population,
+            frame,
+            _choices(share),
+            settings.hyperprior,
+            settings.no_effect_for(data),
+            settings.seed,
+        )
+        for frame, share in zip(population.frames, openness(data).tolist(), strict=True)
+    ]
+    estimate, found = parametric.sampled(population, tables), [_evidence(table) for table in tables]
+    weights = {
+        name: np.array([table.probability(shape=shape) for table in tables]) for name, shape in SHAPES.items()
+    }
+    details = {name: np.array([each[name] for each in found]) for name in found[0]}
+    return replace(estimate, population_weights=weights, details={**estimate.details, **details})
+
+
+def _evidence(table: Average) -> dict[str, float]:
+    """How likely a trend is and which way it runs, and the log Bayes factors for it and for another shape."""
+    curve = table.nodes.hyper["curve"][0]
+    return {
+        "trend_probability": table.probability(trend=True),
+        "trend_direction": float(np.sign((curve[-1] - curve[0]).mean())),
+        "trend_evidence": table.log_bayes_factor([choice.trend for choice in table.choices]),
+        "shape_evidence": table.log_bayes_factor([choice.shape != STANDARD for choice in table.choices]),
+    }
+
+
+def with_trend_only(data: UnitLikelihood, settings: Settings) -> Estimate:
+    """The step between `exact` and `adaptive` for one table: the standard shape, with a trend."""
+    population, choices = (
+        Shaped(data, [STANDARD]),
+        [Choice(STANDARD, False, 0.0), Choice(STANDARD, True, 1.0)],
+    )
+    found = average(population, population.frames[0], choices, settings.hyperprior, None, settings.seed)
+    return parametric.sampled(population, [found])
