@@ -212,7 +212,11 @@ def test_a_mixture_fit_does_not_stop_early(monkeypatch):
 def test_more_predictors_than_rows():
     found = shrink(WIDE.assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table
     assert_allclose(found.loc[0, ["mean", "sd"]].astype(float), [-0.0924, 0.7190], atol=5e-5)
-    assert_allclose(shrink((WIDE + 1000).assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table[SUMMARY], found[SUMMARY], rtol=1e-8)
+    assert_allclose(
+        shrink((WIDE + 1000).assign(y=WIDE_Y), "ridge", hyperprior="beta(0.5,1)").table[SUMMARY],
+        found[SUMMARY],
+        rtol=1e-8,
+    )
 
 
 def test_unseen_directions_keep_their_prior_variance():

@@ -189,7 +189,7 @@ def test_a_failed_sampler_is_said_before_the_verdict():
     run = result.fits["mcmc"].estimate.runs[0]
     cut_short = replace(run, diagnostics=replace(run.diagnostics, complete=False, rhat=np.nan))
     result.fits["mcmc"].estimate = replace(result.fits["mcmc"].estimate, runs=(cut_short,))
-    assert "no complete trace" in result.html() and "trace" not in result.figure_names
+    assert "no trace to show" in result.html() and "trace" not in result.figure_names
 
 
 def test_without_mcmc_no_sampling_library_is_imported():
@@ -215,7 +215,7 @@ def test_ratios_are_ratios_on_log_axes():
 
 def test_the_posterior_curve_of_tau_matches_direct_integration():
     table = shrinklab.example("eight-schools")
-    axes = example("eight-schools", "normal").figure("hyperparameters").axes[0]
+    axes = example("eight-schools", "normal", hyperprior="beta(0.5,1)").figure("hyperparameters").axes[0]
     tau, height = (values[40:-40] for values in line(axes, "full Bayes posterior").get_data())
     weights, typical = 1 / (table["se"].to_numpy() ** 2 + tau[:, None] ** 2), table["se"].median()
     gaps = table["estimate"].to_numpy() - (weights @ table["estimate"].to_numpy() / weights.sum(1))[:, None]
@@ -318,5 +318,5 @@ def test_groups_link_to_their_reports_and_stay_bounded():
     assert groups.refused["alone"] in page.text
 
     many = pd.concat([groups.verdicts] * 2000, ignore_index=True)
-    html = groups_page.page("site", many, groups.results, {})
+    html = groups_page.page("site", many, groups.results, {}, groups.crashed)
     assert len(html) < 1e6 and "200 of 6,000 groups" in html
