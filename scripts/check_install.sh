@@ -9,6 +9,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-$root/.env/bin/python}
 examples=${EXAMPLES:-eight-schools rat-tumours pumps diabetes}
+commit=$(git -C "$root" rev-parse HEAD)
 [ $# -gt 0 ] || set -- {pip,uv,lowest}-{wheel,git}
 
 scratch=$(mktemp -d)
@@ -27,7 +28,7 @@ git -C "$root" ls-files -z --cached --others --exclude-standard |
 for way; do
     case ${way#*-} in
         wheel) package=$(echo "$scratch"/dist/*.whl) ;;
-        git) package="shrinklab @ git+file://$root@$(git -C "$root" rev-parse HEAD)" ;;
+        git) package="shrinklab @ git+file://$root@$commit" ;;
         *) echo "$way: the source must be wheel or git." >&2; exit 2 ;;
     esac
     "$python" -m venv "$way"
