@@ -85,6 +85,9 @@ class Line(Scale):
     def stretch(self, mean: Any) -> Any:
         return 1 + 0 * mean
 
+    def excess_level(self, level: Any, shares: Any, offsets: Any, math: ModuleType = np) -> Any:
+        return (shares * offsets).sum(axis=0)
+
     def reported_spread(self, mean: Any, variance: Any, math: ModuleType = np) -> Any:
         return math.sqrt(variance)
 

@@ -40,6 +40,7 @@ def shrink(
     level: float = 0.95,
     prior: Mapping[str, float] | None = None,
     hyperprior: Hyperprior | str | None = None,
+    population: str | None = None,
     sampler: Sampler | None = None,
     seed: int = 0,
     **table_options: Any,
@@ -69,7 +70,7 @@ def shrink(
         If the method did not converge.
     """
     _refuse_ignored(method, {"prior": prior, "hyperprior": hyperprior})
-    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, sampler=sampler or Sampler())
+    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler())
     fit = Fit(_load(table, family, table_options), method, settings, level)
     if not fit.converged:
         raise ChecksFailed(fit)
@@ -89,6 +90,7 @@ def compare(
     joint_draws: int | None = None,
     prior: Mapping[str, float] | None = None,
     hyperprior: Hyperprior | str | None = None,
+    population: str | None = None,
     sampler: Sampler | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
@@ -111,7 +113,7 @@ def compare(
 
     The other parameters are as for `shrink`. A method that fails its checks is listed in `failed`.
     """
-    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, sampler=sampler or Sampler())
+    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler())
     request = Request(
         settings=settings,
         methods=methods,

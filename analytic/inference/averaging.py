@@ -11,7 +11,7 @@ from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference.importance import Stream, Weighted, calibrated, sample
 from shrinklab.analytic.inference.modes import Modes, Surface, climb
 from shrinklab.analytic.inference.proposals import log_sum
-from shrinklab.analytic.likelihoods.probes import probe_units
+from shrinklab.analytic.likelihoods.probes import outlying_units, probe_units
 from shrinklab.analytic.numerics.arrays import evenly_weighted
 from shrinklab.analytic.populations.candidate import Candidate
 from shrinklab.analytic.populations.frame import Frame
@@ -19,7 +19,7 @@ from shrinklab.analytic.populations.shaped import Shaped
 from shrinklab.analytic.populations.shapes import STANDARD, Shape
 
 KEPT_NODES = 2000
-_PROBES = 24
+_PROBES, _OUTLYING = 24, 5
 # Gains in the log density below which a climb ends: to place a proposal, and for a plug-in.
 _ROUGH, _FINE = 0.03, 1e-7
 # A candidate this far below the best, by Laplace's estimate of its log posterior weight, is not sampled.
@@ -110,7 +110,9 @@ def average(
     with np.errstate(divide="ignore"):
         log_prior = np.log([each.probability for each in choices])
     live = np.flatnonzero(log_evidence + log_prior > (log_evidence + log_prior).max() - _HOPELESS)
-    probes = probe_units(frame.table, _PROBES + 2 * len(frame.slopes))
+    probes = np.union1d(
+        probe_units(frame.table, _PROBES + 2 * len(frame.slopes)), outlying_units(frame.table, _OUTLYING)
+    )
     streams = [Stream(candidates[at], found, log_prior[at], probes) for at in live if (found := modes[at])]
     draws = sample(streams, rng)
     log_evidence[live] = [log_sum(stream.log_weights) for stream in streams]
@@ -181,10 +183,9 @@ def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
     frame, hyperprior = candidate.frame, candidate.hyperprior
     standard = None if candidate.fixed_level is not None else _standard_mode(frame, hyperprior).x[:, 0]
     rough = climb(
-        Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH / 10
-    )
+        Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH)
     surface = Surface(candidate, *frame.table.collapsed(), with_prior=False)
-    best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH / 100)
+    best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH / 3)
     pooled = best.x.copy()
     pooled[candidate.n_linear] = _POOLED_U
     at_boundary = surface.height(pooled)[0] > best.height[0] - _NO_GAIN

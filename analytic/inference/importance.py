@@ -17,15 +17,16 @@ from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.populations.candidate import Candidate
 
 # The Monte Carlo error sought in any probe unit's mean, in its posterior sds.
-TARGET_ERROR = 0.009
+TARGET_ERROR = 0.0075
 # However little the units' means need, the hyperparameters' own quantiles need this many effective draws.
 _LEAST_EFFECTIVE = 300
-_FIRST_DRAWS, _LARGEST_ROUND, _MOST_DRAWS = 128, 4096, 60_000
-# Until a candidate has this many effective draws, its evidence may be too low and its error unseen.
-_TRUSTED_DRAWS = 25
-_SLIGHT_WEIGHT = 0.003
+_FIRST_DRAWS, _LARGEST_ROUND, _MOST_DRAWS = 128, 4096, 80_000
+_SCOUTS_SHARE = 0.15
+# Until a candidate has enough effective draws, its evidence may be too low and its error unseen. It needs this
+# many for each of its shape's hyperparameters, or fewer in proportion when its weight is under the second figure.
+_TRUSTED_DRAWS, _FULL_WEIGHT = 150, 0.06
 _POOL_SIZES = (400, 2000)
-_NEGLIGIBLE_FEATURE = 0.004
+_NEGLIGIBLE_FEATURE = 0.003
 
 
 class Stream:
@@ -36,6 +37,7 @@ class Stream:
         # Laplace's estimates are rough, so lower modes get more than their share.
         shares = np.exp((modes.log_masses - modes.log_masses.max()) / 3)
         self.next = Proposal(shares / shares.sum(), modes.x.T, np.linalg.inv(modes.information))
+        self.scout = _scout(candidate, self.next.centres[0], self.next.scatters[0])
         self.rounds: list[tuple[Proposal, int]] = []
         self.x, self.probed = np.empty((candidate.dimension, 0)), np.empty((3, len(probes), 0))
         self.log_target, self.log_proposed = np.empty((2, 0))
@@ -45,13 +47,17 @@ class Stream:
         """Their exponentials add up to the evidence."""
         return self.log_target - self.log_proposed
 
+    def trusted(self, weight: float) -> bool:
+        needed = _TRUSTED_DRAWS * self.candidate.shape_coordinates.sum() * min(weight / _FULL_WEIGHT, 1)
+        return bool(effective_size(np.exp(self.log_weights - self.log_weights.max())) >= needed)
+
     def extend(self, count: int, rng: np.random.Generator) -> None:
         if self.rounds:
             self.next = self.next.refitted(self.x, self.log_weights, rng)
-        candidate, x = self.candidate, self.next.draw(count, rng)
-        count = x.shape[1]
-        self.rounds.append((self.next, count))
-        earlier = np.logaddexp(self.log_proposed, np.log(count) + self.next.log_density(self.x))
+        candidate, proposal = self.candidate, self.next.mixed_with(self.scout, _SCOUTS_SHARE)
+        x = proposal.draw(count, rng)
+        self.rounds.append((proposal, x.shape[1]))
+        earlier = np.logaddexp(self.log_proposed, np.log(x.shape[1]) + proposal.log_density(self.x))
         fresh = log_sum(np.stack([np.log(size) + proposal.log_density(x) for proposal, size in self.rounds]))
         target = candidate.loglik(x, *candidate.frame.binned) + candidate.log_prior(x)
         self.x, self.log_proposed = np.hstack([self.x, x]), np.concatenate([earlier, fresh])
@@ -74,6 +80,14 @@ class Stream:
             return np.nan_to_num(
                 [mean, variance, (shares[0] * (variances == 0)).sum(axis=1)], posinf=0, neginf=0
             )
+
+
+def _scout(candidate: Candidate, mode: Array, covariance: Array) -> Proposal:
+    """Looks for mass that no mode led to: the shape comes from its prior, and the rest from near the best mode."""
+    own = candidate.shape_coordinates
+    return Proposal(
+        np.ones(1), (mode * ~own)[None], (1.5 * covariance * np.outer(~own, ~own) + np.diag(own))[None]
+    )
 
 
 @dataclass(frozen=True)
@@ -118,8 +132,8 @@ def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
         worst = parts[parts.sum(axis=1).argmax()]
         doubted = [
             place
-            for place, own in enumerate(np.split(weights, starts[1:]))
-            if own.sum() > _SLIGHT_WEIGHT and effective_size(own) < _TRUSTED_DRAWS * min(1, 20 * own.sum())
+            for place, (stream, own) in enumerate(zip(streams, np.split(weights, starts[1:]), strict=True))
+            if not stream.trusted(own.sum())
         ]
         excess = worst.sum() / TARGET_ERROR**2
         if (excess <= 1 and not doubted) or sizes.sum() >= _MOST_DRAWS:

@@ -12,7 +12,7 @@ from shrinklab.analytic.numerics.arrays import evenly_weighted
 _DF = 6.0
 _MOST_PARTS = 8
 _LEAST_SHARE = 0.02
-_FITTED_DRAWS = 800
+_FITTED_DRAWS = 1500
 _FITTING_ROUNDS = 2
 
 
@@ -78,11 +78,13 @@ class Proposal:
 
     def _with_part_at(self, point: Array) -> "Proposal":
         nearest = self.scatters[self._log_parts(point).argmax()]
-        share = 1 / (len(self.shares) + 1)
+        return self.mixed_with(Proposal(np.ones(1), point.T, nearest[None]), 1 / (len(self.shares) + 1))
+
+    def mixed_with(self, other: "Proposal", share: float) -> "Proposal":
         return Proposal(
-            np.append(self.shares * (1 - share), share),
-            np.vstack([self.centres, point.T]),
-            np.concatenate([self.scatters, nearest[None]]),
+            np.concatenate([self.shares * (1 - share), other.shares * share]),
+            np.concatenate([self.centres, other.centres]),
+            np.concatenate([self.scatters, other.scatters]),
         )
 
 

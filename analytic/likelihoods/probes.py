@@ -9,6 +9,17 @@ from shrinklab.analytic.numerics.floors import TINY
 _MOST_SEARCHED = 3_000
 
 
+def outlying_units(table: UnitLikelihood, count: int) -> Index:
+    """The `count` units furthest out on each side: in standard errors, and by their values."""
+    if table.n_units <= 4 * count:
+        return np.arange(table.n_units)
+    raw, precision = table.raw[0], table.precision[0]
+    gap = (raw - np.median(raw)) * table.informative[0]
+    # A noisy unit's value says little, so it counts for less in the second order too.
+    orders = gap * np.sqrt(precision), gap * precision / (precision + table.typical_precision[0] / 4)
+    return np.unique([np.argpartition(sign * order, count)[:count] for order in orders for sign in (-1, 1)])
+
+
 def probe_units(table: UnitLikelihood, count: int) -> Index:
     """Units of one table, each as unlike the earlier ones as can be in value, size and covariates."""
     if table.n_units <= count:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinklab.analytic.base import Array
+from shrinklab.analytic.base import Array, Mask
 from shrinklab.analytic.family import Hyper
 from shrinklab.analytic.hyperprior import Hyperprior, spread_log_density
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
@@ -56,6 +56,11 @@ class Candidate:
     def dimension(self) -> int:
         return self.n_linear + 1 + len(self.shape.starts[0]) + self.trend
 
+    @cached_property
+    def shape_coordinates(self) -> Mask:
+        places = np.arange(self.dimension)
+        return (places > self.n_linear) & (places < self.dimension - self.trend)
+
     def starts(self, standard: Array | None = None) -> Array:
         """Points to climb from, near the standard shape's mode if that is known."""
         frame, shapes = self.frame, np.array(self.shape.starts).T
@@ -70,7 +75,7 @@ class Candidate:
             # The likelihood of the spread can have a second mode, near complete pooling.
             starts = np.repeat(starts, 2, axis=1)
             starts[-1, 1] = max(starts[-1, 0], 0) + 3
-        elif self.fixed_level is None and not self.shape.centred and not len(frame.slopes):
+        elif self.fixed_level is None and not len(frame.slopes):
             # Outliers drag the mean away from a core or a spike.
             starts[0, 1::2] = (frame.median_level - frame.level) / frame.level_unit
         return starts
@@ -110,8 +115,10 @@ class Candidate:
         offsets = places * spread / math.sqrt(scale.stretch(scale.mean(level, math)) + TINY)
         if np.isfinite(scale.reach):
             offsets = scale.reach * math.tanh(offsets / scale.reach)
-            if self.shape.centred:
-                offsets = offsets - scale.excess_level(level, shares, offsets, math)
+        if self.shape.centred:
+            # The level is the centre that the data pin down best, so it hardly trades off against the shape.
+            information = shares / (1 + math.exp(-u) * widths**2)
+            offsets = offsets - scale.excess_level(level, information / information.sum(axis=0), offsets, math)
         scores = frame.size_scores if self.trend else None
         curve = 0 * frame.knots if scores is None else _SLOPE_SD * frame.scatter * scores
         return {

@@ -11,7 +11,7 @@ from shrinklab.analytic.numerics.arrays import weighted_median
 from shrinklab.analytic.populations.fitted import between_knots
 
 # The trend with size is straight between these quantiles of log size, and flat beyond.
-_KNOTS = np.array([0.025, 0.5, 0.975])
+_KNOTS = np.array([0.005, 0.5, 0.995])
 _SIZE_POINTS = 16
 # Sizes that differ by less than this, in the sd of their logs, leave no room for a trend.
 _LEAST_SIZE_SPREAD = 0.02
