@@ -29,9 +29,20 @@ def data_of(family: str, size: Size) -> Any:
     return FAMILIES[family](**arrays(family, size))
 
 
-def lowest_ess(run: Any, names: tuple[str, ...]) -> float:
+def sample(compiled: Any, sampler: Any, seed: int, data: Any) -> Any:
+    """Neither side is charged for diagnostics beyond the spread's."""
+    from shrinklab.analytic.families import conjugate
+    from shrinklab.studies.sampler_tools.model_trials import sample_checking
+
+    return sample_checking(compiled, sampler, seed, [conjugate(data).spread.name])
+
+
+def lowest_ess(run: Any, data: Any) -> float:
     from arviz_stats.base import array_stats
 
+    from shrinklab.analytic.families import conjugate
+
+    names = conjugate(data).names
     return min(float(array_stats.ess(run.draws(name))) for name in names if name in run.trace["posterior"])
 
 
@@ -43,13 +54,11 @@ def textbook(family: str, size: Size, form: str) -> Timed:
     sampling.compile_model(unit_level_model(data, centred=form == "centred"))
     started = time.perf_counter()
     compiled = sampling.compile_model(unit_level_model(data, centred=form == "centred"))
-    run = sampling.sample(compiled, Sampler(**TEXTBOOK), 0, (data.spread_name,))
+    run = sample(compiled, Sampler(**TEXTBOOK), 0, data)
     theta = run.draws("theta")
     summary = theta.mean(axis=(0, 1)), theta.std(axis=(0, 1)), np.quantile(theta, [0.025, 0.975], axis=(0, 1))
     seconds = time.perf_counter() - started
-    return Timed(
-        seconds, {"mean": summary[0], "per_1000": 1000 * run.seconds / lowest_ess(run, data.hyper_names)}
-    )
+    return Timed(seconds, {"mean": summary[0], "per_1000": 1000 * run.seconds / lowest_ess(run, data)})
 
 
 @cache
@@ -60,18 +69,19 @@ def textbook_runs(family: str, size: Size) -> dict[str, Timed]:
 def collapsed(family: str, size: Size) -> Timed:
     """Seconds per 1,000 effective draws, counting everything between the arrays and the draws but compiling."""
     from shrinklab.analytic import FAMILIES, Hyperprior
+    from shrinklab.analytic.families import conjugate
     from shrinklab.analytic.inference import exact
-    from shrinklab.models import Sampler, collapsed, fit, sampling
+    from shrinklab.models import Sampler, collapsed, fit
 
     given, found = arrays(family, size), fit(data_of(family, size), "mcmc")
     costs = []
     for seed in range(5):
         started = time.perf_counter()
         data = FAMILIES[family](**given)
-        compiled = collapsed.compiled(data, exact.posterior(data, Hyperprior()))
+        compiled = collapsed.compiled(exact.integrate_hyperparameters(conjugate(data), Hyperprior()))
         prepared = time.perf_counter() - started
-        run = sampling.sample(compiled, Sampler(), seed, (data.spread_name,))
-        costs.append(1000 * (prepared + run.seconds) / lowest_ess(run, data.hyper_names))
+        run = sample(compiled, Sampler(), seed, data)
+        costs.append(1000 * (prepared + run.seconds) / lowest_ess(run, data))
     return Timed(float(np.median(costs)), (found.mean, found.sd))
 
 
@@ -79,7 +89,7 @@ def whole_call(family: str, size: Size) -> Timed:
     import shrinklab
 
     frame = table(family, size)
-    return timed(lambda: tuple(shrinklab.shrink(frame, family).table[["mean", "sd"]].to_numpy().T))
+    return timed(lambda: tuple(shrinklab.shrink(frame, family, "exact").table[["mean", "sd"]].to_numpy().T))
 
 
 def gap(ours: Timed, theirs: Timed) -> float:
@@ -109,9 +119,9 @@ def replicate_by_quadrature(family: str, size: Size) -> Timed:
     from shrinklab.analytic import fit
 
     design, rng, count = data_of(family, size), np.random.default_rng(0), 200
-    found = fit(design)
+    found = fit(design, "exact")
     truth = found.draw(count, rng).T
-    result = timed(lambda: fit(design.simulate(truth, rng)).covers(truth).mean())
+    result = timed(lambda: fit(design.simulate(truth, rng), "exact").covers(truth).mean())
     return Timed(result.seconds / count, (found.mean, found.sd))
 
 
@@ -121,7 +131,7 @@ def replicate_by_nuts(family: str, size: Size) -> Timed:
 
     data, sampler = data_of(family, size), Sampler(**TEXTBOOK | {"chains": 4, "cores": 1})
     compiled = sampling.compile_model(unit_level_model(data))
-    runs = [sampling.sample(compiled, sampler, seed, (data.spread_name,)) for seed in range(5)]
+    runs = [sample(compiled, sampler, seed, data) for seed in range(5)]
     return Timed(
         float(np.median([run.seconds for run in runs])), {"mean": runs[0].draws("theta").mean(axis=(0, 1))}
     )

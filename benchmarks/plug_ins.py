@@ -13,6 +13,7 @@ PENALTIES = np.geomspace(1e-2, 1e5, 100)
 
 def ours(family: str, size: Size, method: str) -> Timed:
     from shrinklab.analytic import FAMILIES, fit
+    from shrinklab.analytic.families import conjugate
 
     given = arrays(family, size)
 
@@ -21,7 +22,7 @@ def ours(family: str, size: Size, method: str) -> Timed:
         estimate = fit(data, method)
         if method == "npmle":
             return float(estimate.loglik)
-        return estimate.mean if family == "ridge" else float(estimate.hyper[data.spread_name])
+        return estimate.mean if family == "ridge" else float(estimate.hyper[conjugate(data).spread.name])
 
     return timed(work)
 
@@ -99,7 +100,7 @@ def hyperparameters() -> None:
     ratio_heading("Plug-in fits (answers: relative difference in the spread)")
     for size, target in ((20, 1), (10_000, 2), (100_000, 2)):
         # metafor builds units-by-units matrices, which is minutes and gigabytes at 10,000.
-        against("normal", size, "reml", ["PyMARE", *["metafor"] * (size == 20)], target, 1e-3)
+        against("normal", size, "reml", ["PyMARE", "metafor"] if size == 20 else ["PyMARE"], target, 1e-3)
         against("binomial", size, "ml", ["VGAM"], target, 1e-2)
         against("poisson", size, "ml", ["statsmodels", "glm.nb"], target, 1e-2)
 
@@ -108,7 +109,7 @@ def ridge() -> None:
     ratio_heading("Ridge (answers: relative difference in the coefficients)")
     for size in ((5000, 200), (200, 5000)):
         # With more predictors than rows fastridge's answers are far from both ours and scikit-learn's.
-        peers = ["scikit-learn", *["fastridge"] * (size[0] > size[1])]
+        peers = ["scikit-learn", "fastridge"] if size[0] > size[1] else ["scikit-learn"]
         for method, allowed in (("ml", 0.01), ("loo", 0.05)):
             against("ridge", size, method, peers, 2, allowed)
 

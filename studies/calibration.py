@@ -9,12 +9,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import Array
-from shrinklab.analytic.estimate import Estimate, Shape
+from shrinklab.analytic.families import conjugate
+from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood, UnitLikelihood
 from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.populations import flexible
+from shrinklab.analytic.populations.free_form import FreeForm, relative_likelihoods
 from shrinklab.models.methods import Sampled, fit
 from shrinklab.models.settings import Sampler
 from shrinklab.report import page
@@ -77,8 +79,6 @@ def sampler_for(model: str) -> tuple[Sampler, slice]:
 
 def parametric_trials(cell: Cell, rng: np.random.Generator, error: float = 1.0) -> Iterator[Trial]:
     """The fitted model's prior has its first parameter multiplied by `error`."""
-    from shrinklab.models import sampling
-
     table, (sampler, kept) = model_trials.design(cell["family"], UNITS), sampler_for(cell["model"])
     prior = hyperprior_of(table, cell["hyperprior"])
     assumed = replace(prior, parameters=(error * prior.parameters[0], prior.parameters[1]))
@@ -87,12 +87,13 @@ def parametric_trials(cell: Cell, rng: np.random.Generator, error: float = 1.0) 
         if cell["model"] == "collapsed":
             estimate = fit(data, "mcmc", hyperprior=assumed, seed=seed, sampler=sampler)
             assert isinstance(estimate, Sampled) and estimate.nodes is not None
-            nodes = data.complete(estimate.nodes, np.arange(2 * sampler.draws)[kept], rng)
-            run, units = estimate.runs[0], data.draw(nodes, slice(None), rng).T
-            drawn = [data.reported(nodes.hyper)[name][0] for name in hyper]
+            population = conjugate(data)
+            nodes = population.complete(estimate.nodes, np.arange(2 * sampler.draws)[kept], rng)
+            run, units = estimate.runs[0], population.draw(nodes, slice(None), rng).T
+            drawn = [population.reported(nodes.hyper)[name][0] for name in hyper]
         else:
             compiled = model_trials.compiled_unit_level(data, assumed, cell["model"])
-            run = sampling.sample(compiled, sampler, seed, tuple(hyper))
+            run = model_trials.sample_checking(compiled, sampler, seed, hyper)
             *drawn, units = (np.concatenate(run.draws(name))[kept] for name in (*hyper, "theta"))
         yield (
             quantities(data, hyper.values(), truth),
@@ -111,7 +112,7 @@ def flexible_trials(cell: Cell, rng: np.random.Generator) -> Iterator[Trial]:
     table, (sampler, kept) = model_trials.design(cell["family"], 5 * UNITS), sampler_for("flexible")
     mean = 2.0 if isinstance(table, Poisson) else 0.3
     pilot = model_trials.draw_table(table, model_trials.spread_at(table, 0.3), mean, rng)[2]
-    assert isinstance(pilot, UnitLikelihood)
+    assert isinstance(pilot, NaturalLikelihood)
     kernel, fixed = flexible.components(pilot)[0], model.inputs(pilot)
     components = kernel.broadcast((1, 1, flexible.N_COMPONENTS))[0, 0]
 
@@ -122,16 +123,14 @@ def flexible_trials(cell: Cell, rng: np.random.Generator) -> Iterator[Trial]:
     for weights in pm.draw(model.build(fixed)["weights"], cell["replicates"], random_seed=rng):
         truth = components[rng.choice(len(weights), table.n_units, p=weights)].draw(rng)
         data = pilot.simulate(truth, rng)
-        likelihoods = flexible.relative_likelihoods(data, kernel, slice(None))[0]
+        likelihoods = relative_likelihoods(data, kernel, slice(None))[0]
         values = fixed | {"likelihoods": likelihoods, "row_counts": np.ones(table.n_units)}
-        compiled = sampling.compiled_with("flexible", partial(model.build, values), values)
-        run = sampling.sample(compiled, sampler, int(rng.integers(2**32)), ("weights",))
+        compiled = sampling.compiled_with(FreeForm, partial(model.build, values), values)
+        run = model_trials.sample_checking(compiled, sampler, int(rng.integers(2**32)), ["weights"])
         drawn = np.concatenate(run.draws("weights"))[kept]
+        population = FreeForm(data, kernel, discrete=False)
         units = [
-            Estimate(data, flexible.posterior(data, kernel, one), shape=Shape(kernel, one, False)).draw(
-                1, rng
-            )
-            for one in drawn[:, None, None]
+            population.draw(Nodes.equal({"shares": one}), slice(None), rng) for one in drawn[:, None, :, None]
         ]
         yield (
             quantities(data, moments(weights), truth),

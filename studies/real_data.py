@@ -13,6 +13,7 @@ from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.families import FAMILIES
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.analytic.questions.divergence import LEAST_HELD, MOST_SHIFT, divergence
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.models.methods import METHODS, SAMPLED, fit
@@ -84,9 +85,9 @@ def simulate_splits(cell: Cell, rng: np.random.Generator) -> Iterator[Row]:
         errors.append({name: np.mean(miss**2) for name, miss in misses.items()})
         covered.append(
             {
-                name: data.predictions(each.nodes, X[unseen], noise=True).covers(y[unseen]).mean()
+                name: each.fitted.predictions(X[unseen], noise=True).covers(y[unseen]).mean()
                 for name, each in fits.items()
-                if each.nodes is not None
+                if each.learnt is not None and isinstance(each.fitted, FittedRegression)
             }
         )
     squares = pd.DataFrame(errors)

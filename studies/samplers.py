@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from shrinklab.analytic.families import conjugate
 from shrinklab.analytic.hyperprior import DEFAULT
 from shrinklab.analytic.inference import exact
 from shrinklab.analytic.likelihoods.base import Likelihood
@@ -32,21 +32,17 @@ TAIL = "draws in the lowest tenth"
 
 
 def compiled(data: Likelihood, form: str) -> Any:
-    from shrinklab.models import collapsed, sampling
+    from shrinklab.models import collapsed
 
     if form != "collapsed":
         return model_trials.compiled_unit_level(data, DEFAULT, form)
-    values = collapsed.inputs(data, exact.posterior(data, DEFAULT))
-    kind = (data.name, len(data.hyper_names))
-    return sampling.compiled_with(kind, partial(collapsed.build, data.name, values), values)
+    return collapsed.compiled(exact.integrate_hyperparameters(conjugate(data), DEFAULT))
 
 
 def measure(data: Likelihood, form: str, seed: int) -> dict[str, float]:
-    from shrinklab.models import sampling
-
-    name = data.spread_name
+    name = conjugate(data).spread.name
     started = time.process_time()  # unlike the clock, it stops while other programs hold the core
-    run = sampling.sample(compiled(data, form), SAMPLER, seed, (name,))
+    run = model_trials.sample_checking(compiled(data, form), SAMPLER, seed, [name])
     seconds = time.process_time() - started
     low, high = fit(data, "exact").hyper_quantiles([0.1, 0.9])[name]
     # Tau rises with the spread; concentration, shape and penalty fall.

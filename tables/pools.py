@@ -92,7 +92,7 @@ def _between_variances(values: Array, variances: Array) -> set[float]:
         weights = 1 / (variances + reml)
         total, squares = weights.sum(), weights**2
         excess = (values - weights @ values / total) ** 2 - variances
-        before, reml = reml, max(0.0, squares @ excess / squares.sum() + 1 / total)
+        before, reml = reml, max(0.0, float(squares @ excess / squares.sum() + 1 / total))
         if abs(reml - before) <= _LEAST_SLACK * reml / 10:
             break
     return {0.0, moments, reml}

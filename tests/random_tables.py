@@ -181,7 +181,7 @@ def slow_counts(data, units):
 
 def gap_from_slow_integration(data):
     """The largest errors of `exact`, in posterior sds: in means and sds, and in interval ends."""
-    estimate = fit(data)
+    estimate = fit(data, "exact")
     units = np.unique([0, estimate.sd.argmin(), estimate.sd.argmax(), estimate.mean.argmax()])
     logs, laws = {"normal": slow_normal, "ridge": slow_ridge}.get(data.name, slow_counts)(data, units)
     weights = special.softmax(logs)

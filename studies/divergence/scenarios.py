@@ -9,6 +9,7 @@ from scipy import special
 
 from shrinklab.analytic.base import Array, InputError
 from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.families import conjugate
 from shrinklab.analytic.family import Hyper
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.likelihoods.normal import Normal
@@ -135,12 +136,7 @@ def standardised(predictors: Array) -> Ridge:
 
 def shrinkage_under(data: Likelihood, hyper: Hyper) -> Array:
     """How far a typical unit is pulled by each of the (tables, values) priors in `hyper`."""
-    tables = np.arange(data.n_tables)
-    # Each family's spread is a power of the odds of shrinkage, so two points fix it.
-    half, further = (data.spread_at(tables, np.full(len(tables), u)) for u in (0.0, 1.0))
-    (name,) = half
-    with np.errstate(divide="ignore"):
-        return special.expit(np.log(hyper[name].T / half[name]) / np.log(further[name] / half[name])).T
+    return special.expit(conjugate(data).logit_shrinkage(hyper))
 
 
 def estimated_shrinkage(plug_in: Estimate) -> Array:

@@ -12,10 +12,11 @@ from itertools import pairwise
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index, Mask, NotApplicable
-from shrinklab.analytic.estimate import Answer, Estimate, Values
+from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import METHODS, fit
 from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.posterior import Answer, Posterior, Values
 from shrinklab.analytic.questions.divergence import Divergence, divergence
 from shrinklab.studies.divergence.scenarios import Batch, Scenario, estimated_shrinkage
 
@@ -188,7 +189,8 @@ def pick(answer: Answer, tables: Index, units: Index) -> Answer:
     return Values(answer.mean[tables[:, None], units], answer.sd[tables[:, None], units], limits)
 
 
-def _pick_mixture(mixture: Mixture, tables: Index, units: Index) -> Mixture:
+def _pick_mixture(mixture: Posterior, tables: Index, units: Index) -> Mixture:
+    assert isinstance(mixture, Mixture)
     needed, places = np.unique(units, return_inverse=True)
     shape, at = (mixture.shape[0], len(needed), mixture.n_components), (tables[:, None], places)
     all_weights, all_kernels = mixture.parts(needed)

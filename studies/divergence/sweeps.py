@@ -164,7 +164,7 @@ class Sweep:
 
         data = self.scenario(cell, rng).draw(cell["replicates"], rng).data
         checks = [
-            _against_exact(table, models.fit(table, seed=int(rng.integers(2**32)), sampler=sampler))
+            _against_exact(table, models.fit(table, "mcmc", seed=int(rng.integers(2**32)), sampler=sampler))
             for sampler in [models.Sampler(cores=1)]
             for table in data.tables()
         ]
@@ -174,7 +174,7 @@ class Sweep:
 
 
 def _against_exact(table: Likelihood, sampled: Any) -> dict[str, float]:
-    exact, plug_in = fit(table), fit(table, table.plug_in).answer
+    exact, plug_in = fit(table, FULL_BAYES), fit(table, table.plug_in).answer
     gap, checks = divergence(sampled.answer, exact.posterior), sampled.runs[0].diagnostics
     verdicts = [divergence(plug_in, each.posterior).agrees(table.weight) for each in (exact, sampled)]
     return {

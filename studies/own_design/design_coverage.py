@@ -207,8 +207,8 @@ def _own_spread(data: Likelihood, level: float, notes: list[str]) -> OwnSpread |
     except NotApplicable as reason:
         notes.append(f"The table's own spread is not shown: {reason}.")
         return None
-    assert full_bayes.even_sample is not None
-    sample = {name: values[None] for name, values in full_bayes.even_sample(0).items()}
+    assert full_bayes.learnt is not None and full_bayes.learnt.even_sample is not None
+    sample = {name: values[None] for name, values in full_bayes.learnt.even_sample(0).items()}
     ends = np.quantile(shrinkage_under(data, sample), [tail_of(level), 0.5, 1 - tail_of(level)])
     least, median, most = map(float, np.clip(ends, 1e-9, 1 - 1e-9))
     return OwnSpread(median, least, most, float(estimated_shrinkage(plug_in)[0]))

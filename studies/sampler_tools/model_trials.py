@@ -3,8 +3,9 @@
 Truths are drawn here with NumPy alone, so that a mistake in a family's own prior is not repeated.
 """
 
+from collections.abc import Collection
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from shrinklab.analytic.likelihoods.counts import Counts
 from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.models.settings import Sampler
+
+if TYPE_CHECKING:
+    from shrinklab.models.sampling import Run
 
 FORMS = {
     "normal": ("collapsed", "centred", "non-centred"),
@@ -62,6 +67,13 @@ def draw_table(
     else:
         hyper, truth = {"shape": other * size, "mean": other}, rng.gamma(other * size, 1 / size, units)
     return hyper, truth, table.simulate(truth, rng)
+
+
+def sample_checking(compiled: Any, sampler: Sampler, seed: int, names: Collection[str]) -> "Run":
+    """Sample, with diagnostics of `names` alone: those of every unit would cost more than the draws."""
+    from shrinklab.models import sampling
+
+    return sampling.sample(compiled, sampler, seed, tuple(set(compiled.shapes) - set(names)))
 
 
 def compiled_unit_level(data: Likelihood, hyperprior: Hyperprior, form: str) -> Any:

@@ -99,7 +99,7 @@ def test_log_rising_in_pytensor_at_large_concentration():
     import pytensor
     import pytensor.tensor as pt
 
-    from shrinklab.models.collapsed import log_rising
+    from shrinklab.models.parts import log_rising
 
     size = pt.dscalar()
     value = log_rising(0.25 * size, 12.0) + log_rising(0.75 * size, 28.0) - log_rising(size, 40.0)

@@ -33,7 +33,7 @@ def test_equal_errors_give_the_exact_risk_and_the_oracle_its_level():
 def test_outcomes_place_the_table_among_the_spreads(schools):
     data = load_table(SCHOOLS, "normal").data
     own = select(schools.table, own=True)
-    np.testing.assert_allclose(own["spread"], fit(data).hyper["tau"], rtol=1e-3)
+    np.testing.assert_allclose(own["spread"], fit(data, "exact").hyper["tau"], rtol=1e-3)
     assert schools.own.plug_in == 1
     assert schools.own.least < schools.own.shrinkage < schools.own.most
     assert f"{100 * select(own, method='reml')['coverage'].item():.1f}%" in schools.summary

@@ -102,7 +102,7 @@ def test_shortcuts_give_the_scores_of_the_plain_calculation(name):
     plug_in = scenario.design.plug_in
     scores = score(scenario, Plan({plug_in: 20, "exact": 20}, detailed=20), np.random.default_rng(3)).values
     batch = scenario.draw(20, np.random.default_rng(3))
-    estimate, exact = fit(batch.data, plug_in), fit(batch.data)
+    estimate, exact = fit(batch.data, plug_in), fit(batch.data, "exact")
     agrees = divergence(estimate.answer, exact.posterior).agrees(batch.data.weight)
     assert 0 < agrees.sum() < 20
     np.testing.assert_array_equal(scores[plug_in]["diverges"], ~agrees)

@@ -74,8 +74,8 @@ def test_calibration_passes_for_the_real_models_and_fails_for_a_wrong_prior():
 def test_calibration_fails_for_a_wrong_likelihood(monkeypatch):
     right = collapsed.inputs
 
-    def overconfident(data, guide):
-        values = right(data, guide)
+    def overconfident(guide):
+        values = right(guide)
         values["variance_sums"][0] /= 4
         return values
 
