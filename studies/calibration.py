@@ -12,9 +12,7 @@ from shrinklab.analytic.base import Array
 from shrinklab.analytic.families import conjugate
 from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
-from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood, UnitLikelihood
-from shrinklab.analytic.likelihoods.poisson import Poisson
-from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.populations import flexible
 from shrinklab.analytic.populations.free_form import FreeForm, relative_likelihoods
 from shrinklab.models.methods import Sampled, fit
@@ -24,6 +22,7 @@ from shrinklab.studies import theory
 from shrinklab.studies.commands import main
 from shrinklab.studies.measures import exact_row, mean_row
 from shrinklab.studies.sampler_tools import model_trials, uniformity
+from shrinklab.studies.sampler_tools.recipes import DESIGNS, RECIPES
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
 
 type Trial = tuple[Array, Array, int]  # the true `QUANTITIES`, their draws, and divergent transitions
@@ -32,7 +31,7 @@ ERROR_RATE = 0.01  # of the whole study, shared equally among its checks
 UNITS, KEPT = 8, 49
 # A model that ignored its data would pass on parameters alone; the misfit depends on the data too.
 QUANTITIES = {"spread": page.BLUE, "mean or sigma": page.ORANGE, "unit": page.GREEN, "misfit": page.PINK}
-OTHER = {"normal": (0.0, 2.0), "binomial": (2.0, 4.0), "poisson": (6.0, 3.0), "ridge": (6.0, 1.0)}
+FLEXIBLE_MEANS = {"normal": 0.3, "binomial": 0.3, "poisson": 2.0}  # of the pilot table
 # Draws per chain and kept draw: enough that those kept are nearly independent.
 THINNING = {"collapsed": 4, "flexible": 6, "non-centred": 6, "centred": 12}
 CASE = ["kind", "family", "model", "hyperprior"]
@@ -40,7 +39,7 @@ CASE = ["kind", "family", "model", "hyperprior"]
 
 def hyperprior_of(table: Likelihood, name: str) -> Hyperprior:
     """The mild prior keeps the spread away from zero, where centred models are known to fail."""
-    other = OTHER[table.name]
+    other = RECIPES[table.name].other_prior
     if name == "default":
         return Hyperprior(other=other)
     return Hyperprior("log-normal", (model_trials.spread_at(table, 0.4), 0.5), other)
@@ -48,26 +47,17 @@ def hyperprior_of(table: Likelihood, name: str) -> Hyperprior:
 
 def draw_hyper(table: Likelihood, prior: Hyperprior, rng: np.random.Generator) -> tuple[float, float]:
     """The spread, and the mean or sigma."""
-    (first, *rest), (a, b) = prior.parameters, OTHER[table.name]
+    first, *rest = prior.parameters
     if prior.kind == "relative-cauchy":
         spread = model_trials.spread_at(table, 0.5) * first * abs(rng.standard_cauchy())
     else:
         spread = rng.lognormal(np.log(first), rest[0])
-    if isinstance(table, Ridge):
-        return spread, b * np.sqrt(a / rng.chisquare(a))
-    if isinstance(table, Poisson):
-        return spread, rng.gamma(a) / rng.gamma(b) / table.typical_precision[0]
-    return spread, rng.normal(a, b) if table.name == "normal" else rng.beta(a, b)
+    return spread, RECIPES[table.name].draw_other(table, rng)
 
 
 def quantities(data: Likelihood, hyper: Iterable[Array | float], units: Array) -> Array:
     """`QUANTITIES` along the first axis, from two hyperparameters and (..., units) values."""
-    if isinstance(data, Ridge):
-        misfit = np.var(data.outcome[0] - units @ data.spectrum.centred[0].T, axis=-1)
-    else:
-        assert isinstance(data, UnitLikelihood)
-        misfit = (units - data.raw[0]) ** 2 @ data.precision[0]
-    return np.array([*hyper, units[..., 0], misfit])
+    return np.array([*hyper, units[..., 0], RECIPES[data.name].misfit(data, units)])
 
 
 def sampler_for(model: str) -> tuple[Sampler, slice]:
@@ -81,7 +71,7 @@ def parametric_trials(cell: Cell, rng: np.random.Generator, error: float = 1.0) 
     """The fitted model's prior has its first parameter multiplied by `error`."""
     table, (sampler, kept) = model_trials.design(cell["family"], UNITS), sampler_for(cell["model"])
     prior = hyperprior_of(table, cell["hyperprior"])
-    assumed = replace(prior, parameters=(error * prior.parameters[0], prior.parameters[1]))
+    assumed = replace(prior, parameters=(error * prior.parameters[0], *prior.parameters[1:]))
     for seed in rng.integers(2**32, size=(cell["replicates"],)).tolist():
         hyper, truth, data = model_trials.draw_table(table, *draw_hyper(table, prior, rng), rng)
         if cell["model"] == "collapsed":
@@ -110,7 +100,7 @@ def flexible_trials(cell: Cell, rng: np.random.Generator) -> Iterator[Trial]:
     from shrinklab.models import sampling
 
     table, (sampler, kept) = model_trials.design(cell["family"], 5 * UNITS), sampler_for("flexible")
-    mean = 2.0 if isinstance(table, Poisson) else 0.3
+    mean = FLEXIBLE_MEANS[table.name]
     pilot = model_trials.draw_table(table, model_trials.spread_at(table, 0.3), mean, rng)[2]
     assert isinstance(pilot, NaturalLikelihood)
     kernel, fixed = flexible.components(pilot)[0], model.inputs(pilot)
@@ -222,7 +212,7 @@ def findings(table: pd.DataFrame) -> Iterator[str]:
 
 def cases(model: str, hyperprior: str, replicates: int, *families: str) -> list[Cell]:
     """By default, for every family that has this model."""
-    chosen = families or [family for family, forms in model_trials.FORMS.items() if model in forms]
+    chosen = families or [family for family, recipe in RECIPES.items() if model in recipe.forms]
     return grid(family=chosen, model=model, hyperprior=hyperprior, replicates=replicates)
 
 
@@ -231,7 +221,7 @@ STUDY = Study(
     title="Calibration of the PyMC models",
     aim="Check that each PyMC model, as it is sampled, gives the posterior that it claims to.",
     data=f"Hyperparameters are drawn from a proper prior, then {UNITS} units, then their data. "
-    f"{model_trials.DESIGNS} default: the spread is half-Cauchy, as in every fit. mild: the spread is "
+    f"{DESIGNS} default: the spread is half-Cauchy, as in every fit. mild: the spread is "
     "log-normal with log sd 0.5, about a shrinkage of 0.4. In both, mu is N(0, 2^2), the binomial mean "
     "Beta(2, 4), a typical expected Poisson count beta prime(6, 3), and sigma^2 scaled inverse "
     f"chi-square(6, 1). The flexible model has {5 * UNITS} units, its own prior, and fixed components.",
@@ -251,7 +241,7 @@ STUDY = Study(
                 + cases("collapsed", "mild", 250)
                 + cases("non-centred", "mild", 250)
                 + cases("centred", "mild", 250)
-                + cases("flexible", "own", 200, "normal", "binomial", "poisson"),
+                + cases("flexible", "own", 200, *FLEXIBLE_MEANS),
             },
             simulate,
         ),

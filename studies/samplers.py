@@ -19,12 +19,12 @@ from shrinklab.studies import theory
 from shrinklab.studies.commands import main
 from shrinklab.studies.measures import mean_row, ratio_row
 from shrinklab.studies.sampler_tools import model_trials
-from shrinklab.studies.sampler_tools.model_trials import FORMS
+from shrinklab.studies.sampler_tools.recipes import DESIGNS, RECIPES
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
 
 SAMPLER = Sampler(chains=2, draws=500, tune=400, cores=1, retry=False)
 OTHER = {"normal": 0.0, "binomial": 0.3, "poisson": 3.0, "ridge": 1.0}  # the true mean, or sigma
-UNITS = dict.fromkeys(FORMS, (8, 200)) | {"ridge": (8, 48)}  # a ridge gradient costs rows times units
+UNITS = dict.fromkeys(RECIPES, (8, 200)) | {"ridge": (8, 48)}  # a ridge gradient costs rows times units
 SHRINKAGES = {0.9: "weak", 0.5: "medium", 0.05: "strong"}
 STYLES = {"collapsed": (page.BLUE, "D"), "centred": (page.VERMILION, "o"), "non-centred": (page.GREEN, "s")}
 DIVERGED, SPEED, RELATIVE_SPEED = "runs with a divergence", "ESS per second", "speed over collapsed"
@@ -40,13 +40,15 @@ def compiled(data: Likelihood, form: str) -> Any:
 
 
 def measure(data: Likelihood, form: str, seed: int) -> dict[str, float]:
-    name = conjugate(data).spread.name
+    population = conjugate(data)
+    name = population.spread.name
     started = time.process_time()  # unlike the clock, it stops while other programs hold the core
     run = model_trials.sample_checking(compiled(data, form), SAMPLER, seed, [name])
     seconds = time.process_time() - started
     low, high = fit(data, "exact").hyper_quantiles([0.1, 0.9])[name]
     # Tau rises with the spread; concentration, shape and penalty fall.
-    narrow = run.draws(name) < low if name == "tau" else run.draws(name) > high
+    ((wider, narrower),) = population.spread_at(np.zeros(2, np.intp), np.array([0.0, 1.0])).values()
+    narrow = run.draws(name) < low if narrower < wider else run.draws(name) > high
     return {
         DIVERGED: run.diagnostics.divergences > 0,
         "divergences per 1,000 draws": 1000 * run.diagnostics.divergences / narrow.size,
@@ -64,7 +66,7 @@ def simulate(cell: Cell, rng: np.random.Generator) -> Iterator[Row]:
         model_trials.draw_table(table, spread, OTHER[family], rng)[2] for _ in range(cell["replicates"])
     ]
     seeds, results = rng.integers(2**32, size=len(tables)).tolist(), {}
-    for form in FORMS[family]:
+    for form in RECIPES[family].forms:
         compiled(tables[0], form)  # so that no run is charged for compiling
         results[form] = pd.DataFrame(
             measure(data, form, seed) for data, seed in zip(tables, seeds, strict=True)
@@ -82,7 +84,7 @@ def draw(table: pd.DataFrame, name: str, label: str, reference: float | None = N
         family, units = families[column], UNITS[families[column]][line]
         if reference is not None:
             axes.axhline(reference, color=page.BLACK, linestyle=":", linewidth=1)
-        for nudge, form in enumerate(FORMS[family], -1):
+        for nudge, form in enumerate(RECIPES[family].forms, -1):
             rows = select(table, family=family, units=units, method=form, measure=name)
             rows = rows.assign(place=rows["shrinkage"].map(places) + 0.07 * nudge)
             colour, marker = STYLES[form]
@@ -146,7 +148,7 @@ STUDY = Study(
     title="Centred, non-centred and collapsed models",
     aim="Find which way of writing a hierarchical model samples reliably and fast, from weak to strong data.",
     data="8 or 200 units (48 for ridge) from the family's own prior, at three true shrinkages. "
-    f"{model_trials.DESIGNS} The binomial mean is 0.3 and the Poisson mean 3.",
+    f"{DESIGNS} The binomial mean is 0.3 and the Poisson mean 3.",
     methods=f"NUTS on the same tables under the default hyperprior: {SAMPLER.chains} chains of "
     f"{SAMPLER.draws} draws after {SAMPLER.tune} tuning steps, target acceptance {SAMPLER.target_accept}, no "
     "retry. The binomial and Poisson families have no non-centred form.",
@@ -157,7 +159,7 @@ STUDY = Study(
         "simulation": Experiment(
             {
                 "quick": cells(("normal", "binomial"), replicates=3),
-                "full": cells(FORMS, replicates=20),
+                "full": cells(RECIPES, replicates=20),
             },
             simulate,
         )

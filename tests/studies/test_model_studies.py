@@ -71,6 +71,11 @@ def test_calibration_passes_for_the_real_models_and_fails_for_a_wrong_prior():
     assert "passes for all 3" in text and "rejects 1 of 1" in text
 
 
+def test_calibration_passes_under_the_default_hyperprior():
+    table = run(calibration.STUDY, "models", calibration.cases("collapsed", "default", 30, "normal"))
+    assert calibration.verdicts(table)["passes"].all()
+
+
 def test_calibration_fails_for_a_wrong_likelihood(monkeypatch):
     right = collapsed.inputs
 
