@@ -5,16 +5,16 @@ import numpy as np
 from shrinklab.analytic.likelihoods.binomial import Binomial
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
-from shrinklab.studies.divergence.scenarios import Units
+from shrinklab.studies.divergence.scenarios import UnitScenario
 from shrinklab.studies.divergence.sweeps import count_sweep, precisions
 from shrinklab.studies.study import Cell
 
 TRIALS = 50
 
 
-def scenario(cell: Cell, rng: np.random.Generator) -> Units:
+def scenario(cell: Cell, rng: np.random.Generator) -> UnitScenario:
     design = Binomial(0, np.rint(TRIALS * precisions(cell)))
-    return Units(design, cell["shrinkage"], cell["shape"], mean=cell["events"] / TRIALS)
+    return UnitScenario(design, cell["shrinkage"], cell["shape"], mean=cell["events"] / TRIALS)
 
 
 SWEEP = count_sweep(scenario)

@@ -11,7 +11,7 @@ from shrinklab.analytic.questions.divergence import LEVEL
 from shrinklab.report import page
 from shrinklab.studies import theory
 from shrinklab.studies.divergence import heat_maps, summaries
-from shrinklab.studies.divergence.scoring import FULL_BAYES, ORACLE
+from shrinklab.studies.divergence.scoring import EXACT, ORACLE
 from shrinklab.studies.divergence.sweeps import OTHER_SHAPES, RULE, support
 from shrinklab.studies.running import pages
 from shrinklab.studies.study import select
@@ -29,11 +29,11 @@ def draw_rule(results: Results) -> Figure:
     left, right = figure.subplots(1, 2, sharex=True)
     for table in results.values():
         plug_in = summaries.plug_in_of(table)
-        lines = [(left, FULL_BAYES, "coverage"), (left, plug_in, "coverage"), (right, plug_in, "diverges")]
+        lines = [(left, EXACT, "coverage"), (left, plug_in, "coverage"), (right, plug_in, "diverges")]
         for axes, method, measure in lines:
             rows = select(table, kind="map", method=method, measure=measure)
             rows = rows.assign(support=support(rows["units"], rows["shrinkage"]))
-            name = "full Bayes" if method == FULL_BAYES else f"{method} plug-in"
+            name = "full Bayes" if method == EXACT else f"{method} plug-in"
             name += {"reml": " (normal)", "ml": " (binomial, Poisson, ridge)"}.get(method, "")
             style = {"fmt": "^" if method == "reml" else "o", "markersize": 3.8, "elinewidth": 0.5}
             theory.draw_points(axes, rows, "support", page.colour(method), alpha=0.75, label=name, **style)
@@ -65,7 +65,7 @@ def draw_shapes(results: Results) -> Figure:
     panels = figure.subplots(1, len(OTHER_SHAPES), sharey=True)
     for axes, shape in zip(panels, OTHER_SHAPES, strict=True):
         for (family, table), colour in zip(results.items(), page.CYCLE, strict=False):
-            rows = select(table, kind="shape", shape=shape, shrinkage=0.3, method=FULL_BAYES)
+            rows = select(table, kind="shape", shape=shape, shrinkage=0.3, method=EXACT)
             extreme, overall = (select(rows, measure=each) for each in ("extreme coverage", "coverage"))
             style = {"fmt": f"{_MARKERS[family]}-", "linewidth": 1.2, "label": family}
             theory.draw_points(axes, extreme, "units", colour, **style)
@@ -85,7 +85,7 @@ def _small_tables(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         kept = rows["measure"].isin(measures) & ~rows["method"].isin([ORACLE, "raw"])
         return rows.loc[kept, [*first, *_COLUMNS]]
 
-    headline = table[table["method"].isin([summaries.plug_in_of(table), "ml", FULL_BAYES, "npmle"])]
+    headline = table[table["method"].isin([summaries.plug_in_of(table), "ml", EXACT, "npmle"])]
     main = ["coverage", "diverges", _ERROR]
     yield "frontier", summaries.frontier(table)
     yield "rule", summaries.rule_record(table)

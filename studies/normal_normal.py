@@ -6,14 +6,14 @@ from scipy import special
 from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
-from shrinklab.studies.divergence.scenarios import Units
+from shrinklab.studies.divergence.scenarios import UnitScenario
 from shrinklab.studies.divergence.sweeps import Sweep, Theory, precisions
 from shrinklab.studies.james_stein import plug_in_bayes_risk
 from shrinklab.studies.study import Cell, grid
 
 
-def scenario(cell: Cell, rng: np.random.Generator) -> Units:
-    return Units(Normal(0.0, precisions(cell) ** -0.5), cell["shrinkage"], cell["shape"])
+def scenario(cell: Cell, rng: np.random.Generator) -> UnitScenario:
+    return UnitScenario(Normal(0.0, precisions(cell) ** -0.5), cell["shrinkage"], cell["shape"])
 
 
 def with_equal_errors(cell: Cell) -> Theory:

@@ -5,13 +5,15 @@ import numpy as np
 from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
-from shrinklab.studies.divergence.scenarios import Units
+from shrinklab.studies.divergence.scenarios import UnitScenario
 from shrinklab.studies.divergence.sweeps import count_sweep, precisions
 from shrinklab.studies.study import Cell
 
 
-def scenario(cell: Cell, rng: np.random.Generator) -> Units:
-    return Units(Poisson(0, cell["events"] * precisions(cell)), cell["shrinkage"], cell["shape"], mean=1.0)
+def scenario(cell: Cell, rng: np.random.Generator) -> UnitScenario:
+    return UnitScenario(
+        Poisson(0, cell["events"] * precisions(cell)), cell["shrinkage"], cell["shape"], mean=1.0
+    )
 
 
 SWEEP = count_sweep(scenario)

@@ -37,7 +37,7 @@ def fit_all(data: Likelihood, seed: int, sampler: Sampler | None) -> dict[str, E
     """Every method that applies to the table; the sampled ones only if there is a sampler."""
     fits = {}
     for name, method in METHODS.items():
-        if data.name in method.families and name != "fixed" and (sampler or name not in SAMPLED):
+        if data.name in method.families and "prior" not in method.reads and (sampler or name not in SAMPLED):
             with suppress(NotApplicable):
                 fits[name] = fit(data, name, seed=seed, sampler=sampler)
     return fits

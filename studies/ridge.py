@@ -4,23 +4,23 @@ import numpy as np
 
 from shrinklab.studies.commands import main
 from shrinklab.studies.divergence.divergence_study import divergence_study
-from shrinklab.studies.divergence.populations import CONJUGATE
-from shrinklab.studies.divergence.scenarios import Coefficients, standardised
+from shrinklab.studies.divergence.populations import OWN_SHAPE
+from shrinklab.studies.divergence.scenarios import RegressionScenario, standardised
 from shrinklab.studies.divergence.sweeps import Sweep
 from shrinklab.studies.study import Cell, grid
 
 SPARE_ROWS = 5
 
 
-def scenario(cell: Cell, rng: np.random.Generator) -> Coefficients:
+def scenario(cell: Cell, rng: np.random.Generator) -> RegressionScenario:
     columns, correlation = cell["units"], cell["correlation"]
     predictors = rng.standard_normal((SPARE_ROWS + round(cell["rows_per_unit"] * columns), columns))
     for column in range(1, columns):
         predictors[:, column] *= np.sqrt(1 - correlation**2)
         predictors[:, column] += correlation * predictors[:, column - 1]
-    if cell["shape"] != CONJUGATE:
+    if cell["shape"] != OWN_SHAPE:
         predictors = np.linalg.qr(predictors - predictors.mean(axis=0)).Q
-    return Coefficients(standardised(predictors), cell["shrinkage"], cell["shape"])
+    return RegressionScenario(standardised(predictors), cell["shrinkage"], cell["shape"])
 
 
 SWEEP = Sweep(

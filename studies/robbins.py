@@ -15,12 +15,12 @@ from shrinklab.models.settings import Sampler
 from shrinklab.report import page
 from shrinklab.studies import theory
 from shrinklab.studies.commands import main
-from shrinklab.studies.divergence.populations import CONJUGATE, Population
+from shrinklab.studies.divergence.populations import OWN_SHAPE, TruePopulation
 from shrinklab.studies.measures import mean_row, ratio_row
 from shrinklab.studies.study import Cell, Experiment, Plot, Row, Study, grid, select
 
 MEAN, VARIANCE = 5.0, 10.0
-PRIORS = {"gamma": CONJUGATE, "two bumps": "two bumps", "heavy tails": "heavy tails"}
+PRIORS = {"gamma": OWN_SHAPE, "two bumps": "two bumps", "heavy tails": "heavy tails"}
 MARKERS = {"robbins": "v", "ml": "s", "exact": "D", "npmle": "^", "mcmc-flexible": "o"}
 TABULATED = 200  # the number of units at which regret by count and coverage are shown
 COUNTS = np.arange(17)
@@ -30,7 +30,7 @@ OVER_NPMLE = "squared error over npmle"
 
 
 def simulate(cell: Cell, rng: np.random.Generator) -> Iterator[Row]:
-    population, design = Population.of(PRIORS[cell["prior"]], MEAN, VARIANCE, lowest=0), Poisson([0])
+    population, design = TruePopulation.of(PRIORS[cell["prior"]], MEAN, VARIANCE, lowest=0), Poisson([0])
     truth = population.draw(design, (cell["replicates"], cell["units"]), rng)
     counts = rng.poisson(truth)
     oracle = population.oracle(Poisson(counts))

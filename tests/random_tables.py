@@ -68,7 +68,7 @@ def faults(data, seed):
                 estimate = fit(data, name)
                 lower, upper = estimate.interval()
                 checks = {"mean": np.isfinite(estimate.mean).all(), "convergence": estimate.converged}
-                if name not in ("james-stein", "minimax", "robbins"):
+                if method.gives != "values":
                     checks |= {"sd": (estimate.sd >= 0).all(), "interval": (lower <= upper).all()}
                 if name != "exact" or seed % 20 == 0:
                     checks["hyper"] = not np.isnan(list(estimate.hyper.values())).any()

@@ -6,8 +6,8 @@ import pandas as pd
 
 from shrinklab.studies import theory
 from shrinklab.studies.divergence import heat_maps, summaries
-from shrinklab.studies.divergence.populations import SHAPES
-from shrinklab.studies.divergence.scoring import FULL_BAYES, SCORED_UNITS, label
+from shrinklab.studies.divergence.populations import TRUE_SHAPES
+from shrinklab.studies.divergence.scoring import EXACT, SCORED_UNITS, label
 from shrinklab.studies.divergence.summaries import with_error
 from shrinklab.studies.divergence.sweeps import OTHER_SHAPES, RIVALS, RULE, Sweep
 from shrinklab.studies.study import Study, select
@@ -15,7 +15,7 @@ from shrinklab.studies.study import Study, select
 _DATA = (
     "True values are drawn afresh for each table. Shrinkage is how far the true prior pulls a typical unit "
     "towards the mean; 1 is no spread at all. The shape cells keep the variance and leave the family: "
-    + "; ".join(f"{shape} ({SHAPES[shape]})" for shape in OTHER_SHAPES)
+    + "; ".join(f"{shape} ({TRUE_SHAPES[shape]})" for shape in OTHER_SHAPES)
     + "."
 )
 _METHODS = (
@@ -66,7 +66,7 @@ def findings(table: pd.DataFrame) -> Iterator[str]:
     covered = select(mapped, measure="coverage")
     yield (
         f"On the map its 95% intervals cover as little as {_end(select(covered, method=plug_in))}. The "
-        f"lowest for full Bayes is {_end(select(covered, method=FULL_BAYES))}. ± is one Monte Carlo standard error."
+        f"lowest for full Bayes is {_end(select(covered, method=EXACT))}. ± is one Monte Carlo standard error."
     )
     record = select(summaries.rule_record(table), threshold=RULE)
     on_map = select(record, design="map")
@@ -86,12 +86,12 @@ def findings(table: pd.DataFrame) -> Iterator[str]:
     corrected = select(table, kind="corrections", measure="coverage")
     lowest = "; ".join(
         f"{label(method)} {_end(select(corrected, method=method))}"
-        for method in (plug_in, "morris", "bootstrap", FULL_BAYES)
+        for method in (plug_in, "morris", "bootstrap", EXACT)
         if method in set(corrected["method"])
     )
     yield f"Lowest coverage in the cells that try the corrections: {lowest}."
 
-    shaped = select(table, kind="shape", method=FULL_BAYES)
+    shaped = select(table, kind="shape", method=EXACT)
     yield (
         "When the true prior has another shape, full Bayes covers the most extreme unit as rarely as "
         f"{_end(select(shaped, measure='extreme coverage'))}, while its overall coverage stays at or above "

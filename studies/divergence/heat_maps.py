@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from shrinklab.report import page
 from shrinklab.studies.divergence import summaries
-from shrinklab.studies.divergence.scoring import FULL_BAYES, ORACLE, label
+from shrinklab.studies.divergence.scoring import EXACT, ORACLE, label
 from shrinklab.studies.divergence.sweeps import RIVALS, RULE, support
 from shrinklab.studies.study import Plot, select
 
@@ -122,18 +122,18 @@ def _errors(rows: pd.DataFrame) -> str:
 
 def figures(table: pd.DataFrame) -> Iterator[Plot]:
     plug_in = summaries.plug_in_of(table)
-    both = [(plug_in, "coverage"), (FULL_BAYES, "coverage"), (plug_in, "diverges")]
+    both = [(plug_in, "coverage"), (EXACT, "coverage"), (plug_in, "diverges")]
     error = (plug_in, "squared error over full Bayes")
     yield _maps("map", table, [*both, error], "The plug-in against full Bayes, with 95% intervals.")
 
     causes = ("at boundary", "width over full Bayes", "largest shift", "top tenth found less full Bayes")
-    extremes = [(method, "extreme coverage") for method in (plug_in, FULL_BAYES)]
+    extremes = [(method, "extreme coverage") for method in (plug_in, EXACT)]
     yield _maps(
         "causes", table, [(plug_in, each) for each in causes] + extremes, "How the plug-in's answer differs."
     )
 
     covering = select(table, kind="map", measure="coverage")["method"].unique()
-    others = [each for each in covering if each not in (ORACLE, "raw", plug_in, FULL_BAYES)]
+    others = [each for each in covering if each not in (ORACLE, "raw", plug_in, EXACT)]
     panels = [(method, measure) for method in others for measure in ("coverage", error[1])]
     yield _maps("other_methods", table, panels, f"The other methods, with the frontier of {plug_in}.")
 
@@ -144,12 +144,12 @@ def figures(table: pd.DataFrame) -> Iterator[Plot]:
     varied = by_method(summaries.variations(table), [*both, error])
     yield _strips("variations", varied, "variation", "Changing one thing from the map's design.")
 
-    costs = [(method, "squared error over oracle") for method in (FULL_BAYES, "npmle")]
+    costs = [(method, "squared error over oracle") for method in (EXACT, "npmle")]
     shaped = by_method(select(table, kind="shape"), [*both[:2], *extremes, *costs])
     yield _strips("shapes", shaped, "shape", "True priors outside the family, at the same variance.")
 
     rows = select(table, kind="hyperpriors")
-    rows = rows[rows["method"].isin([plug_in, FULL_BAYES, *RIVALS])]
+    rows = rows[rows["method"].isin([plug_in, EXACT, *RIVALS])]
     measures = ("coverage", "largest shift", error[1], "plug-in diverges")
     yield _strips(
         "hyperpriors",

@@ -1,4 +1,4 @@
-"""True priors for simulations, each with its oracle: the posterior of someone who knows that prior.
+"""True populations for simulations, each with its oracle: the posterior of someone who knows that prior.
 
 Every shape is a mixture of a family's conjugate distributions with a chosen mean and variance, so shapes
 can be compared at the same true shrinkage. None has a point mass, so its oracle covers at exactly its level.
@@ -14,9 +14,9 @@ from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.mixture import Mixture
 
-CONJUGATE = "conjugate"
-SHAPES = {
-    CONJUGATE: "the family's own prior",
+OWN_SHAPE = "conjugate"
+TRUE_SHAPES = {
+    OWN_SHAPE: "the family's own prior",
     "heavy tails": "one unit in ten has four times the others' standard deviation",
     "two bumps": "two groups, with nine tenths of the variance between them",
     "sparse": "nine units in ten lie close together, and the tenth has 99% of the variance",
@@ -24,7 +24,7 @@ SHAPES = {
 
 
 @dataclass(frozen=True)
-class Population:
+class TruePopulation:
     """A mixture of conjugate distributions, given by each component's weight, mean and variance."""
 
     weights: Array
@@ -33,13 +33,13 @@ class Population:
 
     @classmethod
     def of(cls, shape: str, mean: float, variance: float, lowest: float = -np.inf) -> Self:
-        """One of `SHAPES` with these moments; `lowest` is the lower end of the family's support."""
-        if shape not in SHAPES:
-            raise InputError(f"there is no true prior {shape!r}; choose from {', '.join(SHAPES)}")
+        """One of `TRUE_SHAPES` with these moments; `lowest` is the lower end of the family's support."""
+        if shape not in TRUE_SHAPES:
+            raise InputError(f"there is no true prior {shape!r}; choose from {', '.join(TRUE_SHAPES)}")
         if shape == "two bumps":
             return cls._two_bumps(mean, variance, mean - lowest)
         weights, shares = {
-            CONJUGATE: ([1.0], [1.0]),
+            OWN_SHAPE: ([1.0], [1.0]),
             "heavy tails": ([0.9, 0.1], [0.36, 0.64]),
             "sparse": ([0.9, 0.1], [0.01, 0.99]),
         }[shape]
@@ -69,13 +69,3 @@ class Population:
         """Each unit's posterior under this prior."""
         components = self.components(data)
         return data.posterior_under(self.weights[None], lambda units: components)
-
-
-def variance_at(design: UnitLikelihood, shrinkage: float, mean: float, precision: float) -> float:
-    """The variance of the conjugate prior that shrinks a unit of this precision by `shrinkage`.
-
-    Precision is 1 / se^2, trials or exposure.
-    """
-    kept = 1 - shrinkage
-    noise = float(design.unit_variance(np.array(mean)))
-    return noise * kept / (precision * shrinkage + kept * (design.name == "binomial"))

@@ -16,7 +16,7 @@ from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.mixture import Mixture
-from shrinklab.studies.divergence.populations import CONJUGATE, Population, variance_at
+from shrinklab.studies.divergence.populations import OWN_SHAPE, TruePopulation
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,13 @@ class Scenario[Design: Likelihood](ABC):
 
     design: Design
     shrinkage: float
-    shape: str = CONJUGATE
+    shape: str = OWN_SHAPE
     mean: float = 0.0
 
     @property
-    def typical_precision(self) -> float:
-        return float(np.exp(-2 * self.design.log_reference[0]))
+    def spread(self) -> float:
+        """The spread at which a typical unit is shrunk by `shrinkage`."""
+        return float(np.exp(self.design.log_reference[0]) * np.sqrt(1 / self.shrinkage - 1))
 
     @property
     @abstractmethod
@@ -60,47 +61,47 @@ class Scenario[Design: Likelihood](ABC):
         """Mean squared errors that are known in closed form, by method."""
 
 
-class Units(Scenario[UnitLikelihood]):
+class UnitScenario(Scenario[UnitLikelihood]):
     """Units observed one by one. Every row of the design is one unit that carries information."""
 
     @property
     def variance(self) -> float:
-        return variance_at(self.design, self.shrinkage, self.mean, self.typical_precision)
+        return float(self.design.scale.variance(self.mean, self.spread))
 
     @property
     def size(self) -> int:
         return self.design.n_units
 
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        population = Population.of(self.shape, self.mean, self.variance, self.design.scale.ends[0])
+        population = TruePopulation.of(self.shape, self.mean, self.variance, self.design.scale.ends[0])
         truth = population.draw(self.design, (count, self.size), rng)
         data = self.design.simulate(truth, rng)
         return Batch(data, truth, population.oracle(data))
 
     def exact_errors(self) -> dict[str, float]:
         precision = self.design.precision[0]
-        noise = self.design.unit_variance(np.array(self.mean))
-        noise = noise - self.variance * (self.design.name == "binomial")
+        # The noise's variance is at most quadratic in the true value, so two points give its mean.
+        noise = self.design.unit_variance(self.mean + np.sqrt(self.variance) * np.array([-1, 1])).mean()
         errors = {"raw": float(np.mean(noise / precision))}
-        if self.shape == CONJUGATE:
+        if self.shape == OWN_SHAPE:
             errors["oracle"] = float(np.mean(self.variance * noise / (noise + self.variance * precision)))
         return errors
 
 
 @dataclass(frozen=True)
-class Coefficients(Scenario[Ridge]):
+class RegressionScenario(Scenario[Ridge]):
     """Coefficients of standardised predictors, with noise of sd 1.
 
     The oracle of a shape other than the normal is known only if the predictors are orthogonal.
     """
 
     def __post_init__(self) -> None:
-        if self.shape != CONJUGATE and not np.allclose(self.design.spectrum.squares, self.design.n_rows):
+        if self.shape != OWN_SHAPE and not np.allclose(self.design.spectrum.squares, self.design.n_rows):
             raise InputError(f"the oracle of a prior with {self.shape} needs orthogonal predictors")
 
     @property
     def variance(self) -> float:
-        return (1 - self.shrinkage) / (self.shrinkage * self.typical_precision)
+        return self.spread**2
 
     @property
     def size(self) -> int:
@@ -111,10 +112,10 @@ class Coefficients(Scenario[Ridge]):
         return {"penalty": 1 / self.variance if self.variance else np.inf, "sigma": 1.0}
 
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        population = Population.of(self.shape, 0.0, self.variance)
+        population = TruePopulation.of(self.shape, 0.0, self.variance)
         truth = population.draw(Normal([0.0], 1.0), (count, self.design.n_units), rng)
         data = self.design.simulate(truth, rng)
-        if self.shape == CONJUGATE:
+        if self.shape == OWN_SHAPE:
             return Batch(data, truth, fit(data, "fixed", prior=self._prior).posterior)
         return Batch(data, truth, population.oracle(Normal(fit(data, "raw").mean, data.n_rows**-0.5)))
 
@@ -122,14 +123,14 @@ class Coefficients(Scenario[Ridge]):
         squares, units = self.design.spectrum.squares[0], self.design.n_units
         seen = squares[squares > 0]
         errors = {"raw": float(np.mean(1 / seen))}
-        if self.shape == CONJUGATE:
+        if self.shape == OWN_SHAPE:
             left = np.sum(1 / (1 + self.variance * seen)) + units - len(seen)
             errors["oracle"] = float(self.variance * left / units)
         return errors
 
 
 def standardised(predictors: Array) -> Ridge:
-    """A design for `Coefficients`."""
+    """A design for `RegressionScenario`."""
     centred = predictors - predictors.mean(axis=0)
     return Ridge(centred / centred.std(axis=0), np.zeros(len(predictors)))
 

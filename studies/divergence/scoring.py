@@ -20,7 +20,7 @@ from shrinklab.analytic.posterior import Answer, Posterior, Values
 from shrinklab.analytic.questions.divergence import Divergence, divergence
 from shrinklab.studies.divergence.scenarios import Batch, Scenario, estimated_shrinkage
 
-ORACLE, FULL_BAYES = "oracle", "exact"
+ORACLE, EXACT = "oracle", "exact"
 SCORED_UNITS = 24
 WIDTH_UNITS = 3
 # Outcomes in one batch. Full Bayes holds hundreds of nodes for each.
@@ -87,7 +87,7 @@ def paired(first: Array, second: Array) -> tuple[Array, Array]:
 def _batches(scenario: Scenario[Likelihood], plan: Plan) -> Iterator[tuple[int, int]]:
     """Runs of tables that all get the same work."""
     for first, last in pairwise(sorted({0, plan.detailed, *plan.tables.values()})):
-        costly = first < plan.tables.get(FULL_BAYES, 0)
+        costly = first < plan.tables.get(EXACT, 0)
         most = (_FULL_BAYES_BATCH_SIZE // scenario.design.n_units) if costly else _MOST_TABLES
         size = max(1, min(most, _MOST_TABLES, _BATCH_SIZE // scenario.size))
         if first < plan.tables.get("bootstrap", 0):
@@ -119,14 +119,14 @@ class _Scorer:
                 measures["estimated shrinkage"] = estimated_shrinkage(estimate)
             failed = ~estimate.converged | ~np.isfinite(measures["squared error"])
             yield method, _unless(failed, measures)
-            if not self.plan.detailed or FULL_BAYES not in fits:
+            if not self.plan.detailed or EXACT not in fits:
                 continue
-            failed = failed | ~fits[FULL_BAYES].converged
+            failed = failed | ~fits[EXACT].converged
             name = method.partition(" ")[0]
-            if method != FULL_BAYES and METHODS[name].rival == FULL_BAYES:
-                judged = self.detailed or method == plug_in or name == FULL_BAYES
-                yield method, _unless(failed, self._against(estimate, fits[FULL_BAYES].posterior, judged))
-            if name == FULL_BAYES != method:
+            if method != EXACT and METHODS[name].rival == EXACT:
+                judged = self.detailed or method == plug_in or name == EXACT
+                yield method, _unless(failed, self._against(estimate, fits[EXACT].posterior, judged))
+            if name == EXACT != method:
                 gap = self._against(fits[plug_in], estimate.posterior, judged=True)
                 yield method, _unless(failed, {f"plug-in {what}": each for what, each in gap.items()})
 
@@ -200,4 +200,4 @@ def _pick_mixture(mixture: Posterior, tables: Index, units: Index) -> Mixture:
 
 def label(method: str) -> str:
     """A method's name in figures and sentences."""
-    return method.replace(FULL_BAYES, "full Bayes")
+    return method.replace(EXACT, "full Bayes")

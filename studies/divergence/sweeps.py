@@ -13,17 +13,17 @@ from shrinklab.analytic.hyperprior import ALTERNATIVES
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import fit
 from shrinklab.analytic.questions.divergence import LEVEL, divergence
-from shrinklab.studies.divergence.populations import CONJUGATE, SHAPES
+from shrinklab.studies.divergence.populations import OWN_SHAPE, TRUE_SHAPES
 from shrinklab.studies.divergence.scenarios import Scenario
-from shrinklab.studies.divergence.scoring import FULL_BAYES, ORACLE, Plan, Scores, paired, score
+from shrinklab.studies.divergence.scoring import EXACT, ORACLE, Plan, Scores, paired, score
 from shrinklab.studies.measures import mean_row, ratio_row
 from shrinklab.studies.study import Cell, Experiment, Row, grid
 
 UNITS = (3, 5, 10, 20, 50, 100, 200, 500, 1000)
 SHRINKAGES = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 SOME_UNITS, SOME_SHRINKAGES = (5, 20, 100, 1000), (0.3, 0.7)
-OTHER_SHAPES = tuple(shape for shape in SHAPES if shape != CONJUGATE)
-RIVALS = tuple(f"{FULL_BAYES} {hyperprior}" for hyperprior in ALTERNATIVES)
+OTHER_SHAPES = tuple(shape for shape in TRUE_SHAPES if shape != OWN_SHAPE)
+RIVALS = tuple(f"{EXACT} {hyperprior}" for hyperprior in ALTERNATIVES)
 # The rule of thumb asks that `support` reach RULE; it is tried with other thresholds too.
 RULE, THRESHOLDS = 20, (5, 10, 20, 40)
 # A table's coverage lies between 0 and 1, so this many always give a standard error under 0.01.
@@ -104,7 +104,7 @@ class Sweep:
         }
 
     def _cells(self, changes: list[Cell]) -> list[Cell]:
-        return [{"units": 0, "shrinkage": 0, "shape": CONJUGATE} | self.base | each for each in changes]
+        return [{"units": 0, "shrinkage": 0, "shape": OWN_SHAPE} | self.base | each for each in changes]
 
     def _sampled(self) -> list[Cell]:
         """The map's corners and middle, and each variation's most extreme level."""
@@ -136,7 +136,7 @@ class Sweep:
     def simulate(self, cell: Cell, rng: np.random.Generator, extra: tuple[str, ...] = ()) -> Iterator[Row]:
         scenario = self.scenario(cell, rng)
         tables = dict.fromkeys(self.fast, self._replicates(cell, scenario, rng))
-        tables |= dict.fromkeys((*self.slow, FULL_BAYES, *extra), int(cell["paired"]))
+        tables |= dict.fromkeys((*self.slow, EXACT, *extra), int(cell["paired"]))
         scores = score(scenario, Plan(tables, cell["detailed"]), rng)
         theory = {(method, "squared error"): error for method, error in scenario.exact_errors().items()}
         theory |= {(ORACLE, "coverage"): LEVEL, (ORACLE, "extreme coverage"): LEVEL, **self.theory(cell)}
@@ -174,7 +174,7 @@ class Sweep:
 
 
 def _against_exact(table: Likelihood, sampled: Any) -> dict[str, float]:
-    exact, plug_in = fit(table, FULL_BAYES), fit(table, table.plug_in).answer
+    exact, plug_in = fit(table, EXACT), fit(table, table.plug_in).answer
     gap, checks = divergence(sampled.answer, exact.posterior), sampled.runs[0].diagnostics
     verdicts = [divergence(plug_in, each.posterior).agrees(table.weight) for each in (exact, sampled)]
     return {
@@ -197,14 +197,14 @@ def _score_rows(scores: Scores) -> Iterator[Row]:
             yield mean_row(method, measure, values)
             if measure not in ("squared error", "width", "extreme width", "coverage", "top tenth found"):
                 continue
-            for rival, name in ((ORACLE, "oracle"), (FULL_BAYES, "full Bayes")):
+            for rival, name in ((ORACLE, "oracle"), (EXACT, "full Bayes")):
                 if method in (rival, ORACLE) or rival not in scores.values:
                     continue
                 ours, theirs = paired(values, scores.values[rival][measure])
                 if measure in ("coverage", "top tenth found"):
-                    if rival == FULL_BAYES:
+                    if rival == EXACT:
                         yield mean_row(method, f"{measure} less {name}", ours - theirs)
-                elif theirs.any() and (rival == FULL_BAYES or measure == "squared error"):
+                elif theirs.any() and (rival == EXACT or measure == "squared error"):
                     yield ratio_row(method, f"{measure} over {name}", ours, theirs)
 
 

@@ -14,7 +14,7 @@ from shrinklab.output.publish import publish
 from shrinklab.output.safe_csv import write_csv
 from shrinklab.report import page
 from shrinklab.studies import theory
-from shrinklab.studies.divergence.scoring import FULL_BAYES, ORACLE, label
+from shrinklab.studies.divergence.scoring import EXACT, ORACLE, label
 from shrinklab.studies.running.loading import versions
 from shrinklab.studies.study import select
 from shrinklab.tables.table import Table
@@ -72,7 +72,7 @@ class CoverageResult:
 
     def _on_coverage(self) -> list[str]:
         name, enough = self.source.data.plug_in, 1 - _TOLERATED_MISSES * (1 - self.level)
-        rows, full = self._rows(name), self._rows(FULL_BAYES)
+        rows, full = self._rows(name), self._rows(EXACT)
         safe = rows[(rows["coverage"] >= enough).cummin()]
         start = f"With this design, the {name} plug-in's {_percent(self.level)} intervals cover"
         if safe.empty:
@@ -96,7 +96,7 @@ class CoverageResult:
         if self.own is None:
             return []
         plug_in, full = (
-            select(self._rows(method), own=True).iloc[0] for method in (self.source.data.plug_in, FULL_BAYES)
+            select(self._rows(method), own=True).iloc[0] for method in (self.source.data.plug_in, EXACT)
         )
         return [
             f"Your outcomes put the spread near {full['spread']:.3g} and the shrinkage at "
@@ -106,9 +106,7 @@ class CoverageResult:
         ]
 
     def _on_error(self) -> str:
-        ours, theirs = (
-            self._rows(method)["relative_error"] for method in (self.source.data.plug_in, FULL_BAYES)
-        )
+        ours, theirs = (self._rows(method)["relative_error"] for method in (self.source.data.plug_in, EXACT))
         return (
             f"Squared error runs from {ours.min():.2f} to {ours.max():.2f} times the oracle's for the "
             f"plug-in, and from {theirs.min():.2f} to {theirs.max():.2f} for full Bayes."
@@ -180,7 +178,7 @@ class CoverageResult:
             index=["spread", "shrinkage", "own"], columns="method", values="text"
         )
         places = [
-            {"true spread": f"{spread:.3g}", "shrinkage": f"{shrinkage:.2g}" + " (yours)" * own}
+            {"true spread": f"{spread:.3g}", "shrinkage": f"{shrinkage:.2g}" + (" (yours)" if own else "")}
             for spread, shrinkage, own in wide.index
         ]
         wide = wide[rows["method"].unique()].rename(columns=label).reset_index(drop=True)

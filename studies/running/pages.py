@@ -19,7 +19,7 @@ TABLE, RECORD, PAGE, INDEX = "table.csv", "run.json", "report.html", "index.html
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class RunRecord:
     """How a table was made."""
 
     title: str
@@ -36,9 +36,9 @@ class Run:
     complete: bool = False
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path) -> RunRecord:
     """The record in a study's folder."""
-    return Run(**json.loads((folder / RECORD).read_bytes()))
+    return RunRecord(**json.loads((folder / RECORD).read_bytes()))
 
 
 def parse_table(csv: bytes) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def check_destination(out: Path, name: str) -> None:
     check_folder(out / name, [TABLE, RECORD, PAGE])
 
 
-def publish(study: Study, run: Run, csv: bytes, problems: list[Problem], out: Path) -> list[Problem]:
+def publish(study: Study, run: RunRecord, csv: bytes, problems: list[Problem], out: Path) -> list[Problem]:
     """Write the study's folder and refresh the index. Returns the problems, with any met in drawing."""
     table = parse_table(csv)
     files = {TABLE: csv}

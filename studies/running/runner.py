@@ -90,7 +90,7 @@ def run_study(
 
     ordered = [outcomes[task.key] for task in tasks]
     problems = [outcome.problem for outcome in ordered if outcome.problem]
-    run = pages.Run(
+    run = pages.RunRecord(
         title=study.title,
         aim=study.aim,
         size=size,
@@ -172,7 +172,9 @@ def _tabulate(study: Study, tasks: list[Task], outcomes: list[Outcome]) -> bytes
     return table.to_csv(index=False, lineterminator="\n").encode()
 
 
-def _publish(study: Study, run: pages.Run, csv: bytes, problems: list[Problem], out: Path) -> pd.DataFrame:
+def _publish(
+    study: Study, run: pages.RunRecord, csv: bytes, problems: list[Problem], out: Path
+) -> pd.DataFrame:
     for caution in run.cautions:
         Console(stderr=True).print(caution, style="yellow")
     if problems := pages.publish(study, run, csv, problems, out):

@@ -1,12 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from shrinklab.analytic import Normal, fit
+from shrinklab.analytic import FAMILIES, METHODS, Normal, Poisson, fit
 from shrinklab.analytic.base import InputError
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.studies.james_stein import plug_in_bayes_risk
-from shrinklab.studies.own_design import design_coverage
+from shrinklab.studies.own_design import designs
 from shrinklab.studies.own_design.design_coverage import coverage
 from shrinklab.studies.study import select
 from shrinklab.tables.table import load_table
@@ -71,7 +73,7 @@ def test_the_mean_rate_is_stated_and_can_be_set():
 
 
 def test_a_huge_table_is_cut_down_and_says_so(monkeypatch):
-    monkeypatch.setattr(design_coverage, "MOST_UNITS", 20)
+    monkeypatch.setattr(designs, "MOST_UNITS", 20)
     result = coverage(pd.DataFrame({"exposure": [1, 2], "frequency": [10**9] * 2}), "poisson", **FEW)
     assert "Simulated 20 of the 2,000,000,000 units" in result.notes[-1]
 
@@ -92,6 +94,19 @@ def test_a_method_that_does_not_apply_is_named():
     assert "Left out morris" in result.notes[-1]
 
 
+def test_a_new_method_is_scored_and_taken_to_be_slow(monkeypatch):
+    monkeypatch.setitem(METHODS, "new", replace(METHODS["ml"], name="new"))
+    table = coverage(pd.DataFrame({"se": [1, 2, 4]}), "normal", methods="new,ml").table
+    new, known = (select(table, method=name)["replicates"].max() for name in ("new", "ml"))
+    assert 0 < new < known
+
+
+def test_a_family_without_conjugate_formulas_is_refused(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "mine", type("Mine", (Poisson,), {"name": "mine"}))
+    with pytest.raises(InputError, match="cannot simulate the mine family.*It is for normal"):
+        coverage(pd.DataFrame({"exposure": [1, 2]}), "mine")
+
+
 def test_a_loaded_table_and_progress():
     said = []
     result = coverage(load_table(SCHOOLS, "normal"), "normal", progress=said.append, **FEW)
@@ -108,6 +123,8 @@ def test_a_loaded_table_and_progress():
         ("normal", {"se": [1, 2]}, {"mean": 1}, "do not depend"),
         ("normal", {"se": [1, 2]}, {"methods": "mcmc"}, "exact is full Bayes"),
         ("normal", {"se": [1, 2]}, {"methods": "gcv"}, "no method 'gcv'"),
+        ("normal", {"se": [1, 2]}, {"methods": "fixed"}, "the oracle is Bayes"),
+        ("normal", {"se": [1, 2]}, {"levle": 0.9}, "Did you mean 'level'"),
         ("normal", {"se": [1]}, {}, "at least 2 units"),
         ("binomial", {"trials": [5, 9]}, {"mean": 1}, "below 1"),
         ("binomial", {"trials": [1, 1, 1]}, {}, "one trial"),

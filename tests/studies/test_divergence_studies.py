@@ -11,8 +11,13 @@ from shrinklab.analytic.questions.divergence import divergence
 from shrinklab.report import page
 from shrinklab.studies import findings, run_study, theory
 from shrinklab.studies.divergence import scoring, summaries
-from shrinklab.studies.divergence.populations import SHAPES, Population
-from shrinklab.studies.divergence.scenarios import Coefficients, Units, estimated_shrinkage, standardised
+from shrinklab.studies.divergence.populations import TRUE_SHAPES, TruePopulation
+from shrinklab.studies.divergence.scenarios import (
+    RegressionScenario,
+    UnitScenario,
+    estimated_shrinkage,
+    standardised,
+)
 from shrinklab.studies.divergence.scoring import Plan, pick, score
 from shrinklab.studies.divergence.sweeps import MOST_REPLICATES
 from shrinklab.studies.measures import mean_row
@@ -39,7 +44,7 @@ def assert_mean(values, expected):
     assert abs(row["value"] - expected) < 4 * row["mcse"]
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", TRUE_SHAPES)
 @pytest.mark.parametrize("name", NAMES)
 def test_every_true_prior_has_its_moments_and_an_oracle_that_covers(name, shape):
     scenario = scenario_of(name, shape=shape, **({"events": 0.2} if name == "poisson" else {}))
@@ -56,9 +61,9 @@ def test_every_true_prior_has_its_moments_and_an_oracle_that_covers(name, shape)
 
 def test_a_prior_that_cannot_exist_or_has_no_oracle_is_refused():
     with pytest.raises(InputError, match="so large a variance"):
-        Population.of("sparse", 0.5, 0.1, 0).components(Binomial([1], [2]))
+        TruePopulation.of("sparse", 0.5, 0.1, 0).components(Binomial([1], [2]))
     with pytest.raises(InputError, match="orthogonal"):
-        Coefficients(standardised(np.random.default_rng(0).normal(size=(9, 3))), 0.5, "sparse")
+        RegressionScenario(standardised(np.random.default_rng(0).normal(size=(9, 3))), 0.5, "sparse")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,7 @@ def test_a_prior_that_cannot_exist_or_has_no_oracle_is_refused():
     ],
 )
 def test_shrinkage_is_that_of_the_typical_unit(design, mean, prior):
-    batch = Units(design, 0.8, mean=mean).draw(3, np.random.default_rng(0))
+    batch = UnitScenario(design, 0.8, mean=mean).draw(3, np.random.default_rng(0))
     known = fit(batch.data, "fixed", prior=prior)
     np.testing.assert_allclose(batch.oracle.mean, known.mean)
     np.testing.assert_allclose(batch.oracle.mean[:, 1], 0.8 * mean + 0.2 * batch.data.raw[:, 1])
