@@ -13,6 +13,7 @@ from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.families import FAMILIES
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.analytic.questions.divergence import LEAST_HELD, MOST_SHIFT, divergence
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.models.methods import METHODS, SAMPLED, fit
@@ -36,7 +37,7 @@ def fit_all(data: Likelihood, seed: int, sampler: Sampler | None) -> dict[str, E
     """Every method that applies to the table; the sampled ones only if there is a sampler."""
     fits = {}
     for name, method in METHODS.items():
-        if data.name in method.families and name != "fixed" and (sampler or name not in SAMPLED):
+        if data.name in method.families and "prior" not in method.reads and (sampler or name not in SAMPLED):
             with suppress(NotApplicable):
                 fits[name] = fit(data, name, seed=seed, sampler=sampler)
     return fits
@@ -84,9 +85,9 @@ def simulate_splits(cell: Cell, rng: np.random.Generator) -> Iterator[Row]:
         errors.append({name: np.mean(miss**2) for name, miss in misses.items()})
         covered.append(
             {
-                name: data.predictions(each.nodes, X[unseen], noise=True).covers(y[unseen]).mean()
+                name: each.fitted.predictions(X[unseen], noise=True).covers(y[unseen]).mean()
                 for name, each in fits.items()
-                if each.nodes is not None
+                if each.learnt is not None and isinstance(each.fitted, FittedRegression)
             }
         )
     squares = pd.DataFrame(errors)
