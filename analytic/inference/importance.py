@@ -47,9 +47,11 @@ class Stream:
         """Their exponentials add up to the evidence."""
         return self.log_target - self.log_proposed
 
-    def trusted(self, weight: float) -> bool:
+    def doubt(self, weight: float) -> float:
+        """0 if it has the effective draws that its weight needs; else the more, the more that could matter."""
         needed = _TRUSTED_DRAWS * self.candidate.shape_coordinates.sum() * min(weight / _FULL_WEIGHT, 1)
-        return bool(effective_size(np.exp(self.log_weights - self.log_weights.max())) >= needed)
+        effective = effective_size(np.exp(self.log_weights - self.log_weights.max()))
+        return 0.0 if effective >= needed or len(self.log_target) >= _MOST_DRAWS / 4 else weight / effective
 
     def extend(self, count: int, rng: np.random.Generator) -> None:
         if self.rounds:
@@ -130,16 +132,16 @@ def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
         parts = np.add.reduceat(terms**2, starts, axis=1)
         parts[:-1] -= np.add.reduceat(terms[:-1], starts, axis=1) ** 2 / sizes
         worst = parts[parts.sum(axis=1).argmax()]
-        doubted = [
-            place
-            for place, (stream, own) in enumerate(zip(streams, np.split(weights, starts[1:]), strict=True))
-            if not stream.trusted(own.sum())
+        doubts = [
+            stream.doubt(weight)
+            for stream, weight in zip(streams, np.add.reduceat(weights, starts), strict=True)
         ]
+        doubted = max(doubts) > 0
         excess = worst.sum() / TARGET_ERROR**2
         if (excess <= 1 and not doubted) or sizes.sum() >= _MOST_DRAWS:
             features = np.stack([gaps, (gaps**2 + variances / total) / 2, np.sqrt(variances / total), masses])
             return Weighted(streams, weights, owner, features, float(np.sqrt(worst.sum())))
-        chosen = doubted[0] if doubted else int((worst / sizes).argmax())
+        chosen = int(np.argmax(doubts if doubted else worst / sizes))
         growth = 1.0 if doubted else np.clip(excess - 0.8, 0.4, 1.5)
         streams[chosen].extend(int(min(growth * sizes[chosen], _LARGEST_ROUND)), rng)
 

@@ -10,9 +10,9 @@ from shrinklab.analytic.base import Array
 from shrinklab.analytic.numerics.arrays import evenly_weighted
 
 _DF = 6.0
-_MOST_PARTS = 8
-_LEAST_SHARE = 0.02
-_FITTED_DRAWS = 1500
+_MOST_PARTS = 12
+_LEAST_SHARE = 0.01
+_FITTED_DRAWS = 2500
 _FITTING_ROUNDS = 2
 
 

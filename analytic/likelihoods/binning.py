@@ -10,7 +10,7 @@ from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.numerics.arrays import weighted_median
 from shrinklab.analytic.numerics.floors import TINY
 
-FEWEST_BINNED_ROWS = 300
+FEWEST_BINNED_ROWS = 150
 # A cell's width in log precision, and in standard errors of the value.
 _SIZE_STEP, _VALUE_STEP = 0.5, 1.25
 # Beyond this many standard errors from the median, cells widen in proportion to the distance.

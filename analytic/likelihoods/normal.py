@@ -122,6 +122,17 @@ class Normal(NaturalLikelihood):
         terms = LOG_2PI + np.log(variance) + (self.raw[:, units, None] - prior.mean) ** 2 / variance
         return np.where(self.informative[:, units, None], -terms / 2, 0.0)
 
+    def quick_log_marginal(self, prior: Kernel, units: Units) -> Array:
+        if not self.informative[:, units].all():
+            return self.log_marginal(prior, units)
+        variance = prior.variance + self.se[:, units, None] ** 2
+        terms = self.raw[:, units, None] - prior.mean
+        terms *= terms
+        terms /= variance
+        terms += np.log(variance, out=variance)
+        terms *= -0.5
+        return terms
+
     def simulate(self, truth: ArrayLike, rng: np.random.Generator) -> Self:
         arrays = {name: values.reshape(self.shape) for name, values in self.arrays.items()}
         noise = np.where(self.informative, self.se, 0).reshape(self.shape)

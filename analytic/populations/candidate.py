@@ -28,6 +28,8 @@ _SLOPE_SD = 0.5
 # Against a level fixed at no effect, a free one is as likely as if its prior were this many standard errors
 # wide. A truly wide prior would call any population sparse, given enough units and a mean near no effect.
 _LEVEL_WIDTH = 3.0
+# Beyond this many standard errors from the rest, a component says little of where they lie.
+_APART = 2.0
 # No prior reaches this far in a shape's coordinates, and the formulas stay finite up to here.
 _FURTHEST_Z = 30.0
 
@@ -117,8 +119,10 @@ class Candidate:
             offsets = scale.reach * math.tanh(offsets / scale.reach)
         if self.shape.centred:
             # The level is the centre that the data pin down best, so it hardly trades off against the shape.
-            information = shares / (1 + math.exp(-u) * widths**2)
-            offsets = offsets - scale.excess_level(level, information / information.sum(axis=0), offsets, math)
+            information = shares / (1 + math.exp(-u) * (places**2 + widths**2) / _APART**2)
+            offsets = offsets - scale.excess_level(
+                level, information / information.sum(axis=0), offsets, math
+            )
         scores = frame.size_scores if self.trend else None
         curve = 0 * frame.knots if scores is None else _SLOPE_SD * frame.scatter * scores
         return {

@@ -13,6 +13,9 @@ import numpy as np
 
 from shrinklab.analytic.family import Parameter
 
+# A slab that leans this far is a point.
+_FULL_LEAN = 30.0
+
 
 class Shape(ABC):
     name: ClassVar[str]
@@ -20,7 +23,9 @@ class Shape(ABC):
     prior_weight: ClassVar[float]  # in a large table
     starts: ClassVar[tuple[tuple[float, ...], ...]]  # values of z from which to look for modes
     parameters: ClassVar[tuple[Parameter, ...]] = ()  # reported beside the population's mean and spread
-    centred: ClassVar[bool] = False  # whether its components lie about their common centre, rather than about the first
+    centred: ClassVar[bool] = (
+        False  # whether its components lie about their common centre, rather than about the first
+    )
     has_spike: ClassVar[bool] = False  # its first component is a point, at no effect where there is one
 
     def __eq__(self, other: object) -> bool:
@@ -73,18 +78,18 @@ class HeavyTailed(Shape):
 
 
 class Sparse(Shape):
-    """A spike, and two slabs of real effects, each free to lean to one side of it.
+    """A spike, and three slabs of real effects. The first two can lean to one side of it, but seldom do.
 
-    The log odds of a real effect are N(-1.5, 1.7^2), and of the larger slab among those N(-0.7, 1.2^2).
-    The log of the larger slab's size over the other's is N(0.7, 0.6^2).
+    The log odds of a real effect are N(-1.5, 1.7^2). Against the first slab, the second has log odds
+    N(-0.7, 1.2^2) and a log size of N(0.5, 0.5^2); the third, for rare giants, N(-3.5, 1) and N(1.5, 0.8^2).
     """
 
     name, summary, prior_weight = "sparse", "most units exactly alike, and some real effects", 0.15
     starts = (
-        (0.0, 0.0, 0.0, 0.0, 0.0),
-        (-1.5, 0.0, 0.0, 0.0, 0.0),
-        (1.3, -0.5, 0.5, 0.0, 0.0),
-        *((-0.5, 0.5, -1.0, first, second) for first, second in product((-1.2, 1.2), repeat=2)),
+        (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
+        (-1.2, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0),
+        (1.3, -0.5, 0.5, 0.0, 0.0, 0.0, 0.0),
+        *((-0.5, 0.5, -1.0, first, second, 0.0, -1.0) for first, second in product((-1.6, 1.6), repeat=2)),
     )
     parameters = (
         Parameter("null_share", "shape", "linear", "The null share is the part of the units in the spike."),
@@ -92,12 +97,13 @@ class Sparse(Shape):
     has_spike = True
 
     def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
-        real, larger, size = -1.5 + 1.7 * z[0], -0.7 + 1.2 * z[1], math.exp(0.7 + 0.6 * z[2])
-        smaller_slab = real - math.logaddexp(0.0, larger)
+        second, third, size = -0.7 + 1.2 * z[1], -3.5 + z[5], math.exp(0.5 + 0.5 * z[2])
+        first = -1.5 + 1.7 * z[0] - math.logaddexp(0.0, math.logaddexp(second, third))
+        leans = math.clip(0.1 * z[3:5] + 0.25 * z[3:5] ** 3, -_FULL_LEAN, _FULL_LEAN)
         return (
-            [0 * one, smaller_slab, smaller_slab + larger],
-            [0 * one, math.tanh(z[3]), size * math.tanh(z[4])],
-            [0 * one, 1 / math.cosh(z[3]), size / math.cosh(z[4])],
+            [0 * one, first, first + second, first + third],
+            [0 * one, math.tanh(leans[0]), size * math.tanh(leans[1]), 0 * one],
+            [0 * one, 1 / math.cosh(leans[0]), size / math.cosh(leans[1]), math.exp(1.5 + 0.8 * z[6])],
         )
 
     def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
