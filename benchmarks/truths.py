@@ -10,8 +10,6 @@ from shrinklab.analytic import Binomial, Normal, Poisson
 SD, LOG_SE_SD, CORRELATION = 1.5, 0.5, 0.6
 # For counts, an effect of 1 moves the logit or log by this: about a typical unit's standard error.
 LINK_UNIT = 0.4
-# Beyond this a count pins its rate down more finely than the grid, and the oracle would gain by knowing the grid.
-_HIGHEST_LOG_RATE = 4.0
 _EDGES = np.sinh(np.linspace(-5, 5, 1601)) * 0.4
 
 
@@ -44,6 +42,11 @@ class Simulated:
     surprise: np.ndarray  # how far each raw value lies from the middle, on a scale of even noise
 
 
+def _tamed(logs):
+    """A huge count would pin its rate down more finely than the grid, and the oracle would gain by knowing it."""
+    return np.minimum(logs, 2) + np.log1p(np.maximum(logs - 2, 0))
+
+
 def simulate(family, truth, units, rng, sd=SD):
     """Effects take the values of a fine grid, so that the oracle is exact."""
     # The grid has a cell centred on 0, for a spike to fall in.
@@ -65,7 +68,7 @@ def simulate(family, truth, units, rng, sd=SD):
             trials[:, None] - data.events.T, -values
         )
     else:
-        values, exposure = np.exp(np.minimum(LINK_UNIT * effects, _HIGHEST_LOG_RATE)), 6 / se**2
+        values, exposure = np.exp(_tamed(LINK_UNIT * effects)), 6 / se**2
         data = Poisson(rng.poisson(exposure * values[chosen]), exposure)
         logs = special.xlogy(data.events.T, values) - exposure[:, None] * values
     oracle = np.vecdot(special.softmax(logs + np.log(shares), axis=1), values)
