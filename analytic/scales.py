@@ -41,6 +41,11 @@ class Scale(ABC):
     def stretch(self, mean: Any) -> Any:
         """The slope of the mean in the level; also a narrow component's variance over its squared spread."""
 
+    def log_stretch(self, level: Array) -> Array:
+        """The log of `stretch` at a level, which stays precise near the ends."""
+        lower, upper = np.isfinite(self.ends)
+        return lower * level - (2 * np.logaddexp(0.0, level) if upper else 0.0)
+
     def variance(self, mean: Any, spread: Any) -> Any:
         return self.stretch(mean) * spread**2
 
