@@ -113,12 +113,12 @@ class Normal(NaturalLikelihood):
         return shrinkage, shrinkage * (centre + ratio * self.raw[:, units, None])
 
     def update(self, prior: Kernel, units: Units) -> Kernel:
-        spread = np.sqrt(prior.variance)
+        spread = np.sqrt(_normal_variance(prior))
         shrinkage, mean = self.shrunk(prior.mean, spread, units)
         return Bell(mean, spread * np.sqrt(shrinkage))
 
     def log_marginal(self, prior: Kernel, units: Units) -> Array:
-        variance = prior.variance + self.se[:, units, None] ** 2
+        variance = _normal_variance(prior) + self.se[:, units, None] ** 2
         terms = LOG_2PI + np.log(variance) + (self.raw[:, units, None] - prior.mean) ** 2 / variance
         return np.where(self.informative[:, units, None], -terms / 2, 0.0)
 
@@ -143,3 +143,12 @@ class Normal(NaturalLikelihood):
 
     def unstabilise(self, stable: Array) -> Array:
         return stable
+
+
+def _normal_variance(prior: Kernel) -> Array:
+    # Under a Student t the posterior can have two modes, so no one component could stand for it.
+    if not isinstance(prior, Bell) or np.isfinite(prior.df):
+        raise NotApplicable(
+            "a normal estimate's prior must be normal; give a Student t as a mixture of normals"
+        )
+    return prior.variance
