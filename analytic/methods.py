@@ -18,6 +18,8 @@ from shrinklab.analytic.settings import Settings
 
 EVERY_FAMILY = tuple(FAMILIES)
 CONJUGATE_FAMILIES = tuple(likelihood.name for likelihood in CONJUGATE)
+GENERAL_FAMILIES = tuple(name for name in FAMILIES if name not in CONJUGATE_FAMILIES)
+UNIT_FAMILIES = tuple(name for name, kind in FAMILIES.items() if kind.rows_are_units)
 NATURAL_FAMILIES = tuple(name for name, kind in FAMILIES.items() if issubclass(kind, NaturalLikelihood))
 
 
@@ -32,6 +34,7 @@ class Method:
     reads: tuple[str, ...] = ()  # which of "prior", "hyperprior" and "population" change its answer
     gives: Literal["values", "limits", "posterior"] = "posterior"
     needs_equal_sizes: bool = False
+    monte_carlo_in: tuple[str, ...] = ()  # where the seed changes its answer, under its default population
     compared_in: tuple[str, ...] | None = None  # the families whose default comparison runs it, if not all
 
     @property
@@ -76,7 +79,13 @@ METHODS = {
             needs_equal_sizes=True,
         ),
         Method("morris", rules.morris, ("normal",), "plug-in with Morris's correction"),
-        Method("bootstrap", parametric.bootstrap, CONJUGATE_FAMILIES, "plug-in corrected by the bootstrap"),
+        Method(
+            "bootstrap",
+            parametric.bootstrap,
+            CONJUGATE_FAMILIES,
+            "plug-in corrected by the bootstrap",
+            monte_carlo_in=CONJUGATE_FAMILIES,
+        ),
         Method(
             "robbins",
             rules.robbins_rule,
@@ -93,6 +102,7 @@ METHODS = {
             EVERY_FAMILY,
             "full Bayes without MCMC",
             reads=("hyperprior", "population"),
+            monte_carlo_in=GENERAL_FAMILIES,
         ),
         Method(
             "adaptive",
@@ -101,6 +111,7 @@ METHODS = {
             "full Bayes over every population",
             None,
             reads=("hyperprior", "population"),
+            monte_carlo_in=UNIT_FAMILIES,
         ),
     )
 }

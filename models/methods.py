@@ -143,13 +143,21 @@ def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:
 SAMPLED = {
     method.name: method
     for method in (
-        Method("mcmc", mcmc, EVERY_FAMILY, "full Bayes by PyMC", reads=("hyperprior", "population")),
+        Method(
+            "mcmc",
+            mcmc,
+            EVERY_FAMILY,
+            "full Bayes by PyMC",
+            reads=("hyperprior", "population"),
+            monte_carlo_in=EVERY_FAMILY,
+        ),
         Method(
             "mcmc-flexible",
             mcmc_flexible,
             NATURAL_FAMILIES,
             "full Bayes with a prior of any shape",
             "mcmc-flexible",
+            monte_carlo_in=NATURAL_FAMILIES,
             compared_in=("poisson",),  # for Robbins's rule to be judged against
         ),
     )
