@@ -13,6 +13,8 @@ from shrinklab.output.publish import publish
 from shrinklab.output.safe_csv import write_csv
 from shrinklab.tables.forms import find_family
 
+_OF_OTHER_COMMANDS = ("summary.json", "methods.csv", "report.html")
+
 
 def update_file(
     population: Path, file: str, source: Path | None, out: Path, reading: dict[str, Any]
@@ -20,7 +22,7 @@ def update_file(
     """Write estimates.csv into `out`. Returns the results, and notes on how the file was read."""
     saved = load(population)
     # Publishing replaces a folder's earlier results, the population among them.
-    if (out / "summary.json").exists():
+    if any((out / name).exists() for name in _OF_OTHER_COMMANDS):
         raise InputError(
             f"{out} holds a comparison's results, which would be replaced. Choose another --out."
         )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
@@ -32,7 +33,9 @@ _RECORDS: dict[str, type] = {
     "gamma": Gamma,
 }
 _UNSIGNED = ("format", "format_version", "sha256")
-_OPENING_BYTES = 200
+_OPENING_BYTES = 4096
+# How a file begins as it was written, by which one that was cut short is still known.
+_OPENING = re.compile(rf'\s*{{\s*"format"\s*:\s*"{FORMAT}"')
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,13 +48,14 @@ class SavedFit(Predictor):
     populations: pd.Series
 
     def text(self) -> str:
+        # Whatever has an order is a list, as other programs may sort an object's keys.
         content = _plain(
             {
                 "method": self.method,
                 "level": self.level,
-                "hyper": self.hyper,
-                "population": self.population.to_dict("index"),
-                "populations": self.populations.to_dict(),
+                "hyper": list(self.hyper.items()),
+                "population": self.population.to_dict("split"),
+                "populations": list(self.populations.items()),
                 "schema": self.schema.to_dict(),
                 "mean_covariates": self.mean_covariates,
                 "fitted": self.fitted,
@@ -63,14 +67,16 @@ class SavedFit(Predictor):
     def save(self, path: str | Path) -> Path:
         """Write the file whole or not at all. An existing file is replaced only if it is a saved population."""
         target = Path(os.path.expanduser(path))
-        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
         try:
-            if target.exists() and target.stat().st_size and not _opens_as_population(target):
+            # Through a link, the file that it points to is the one to replace.
+            real = Path(os.path.realpath(target))
+            if real.exists() and not _replaceable(real):
                 raise InputError(f"{target} is not a saved population, and would be overwritten.")
-            target.parent.mkdir(parents=True, exist_ok=True)
+            real.parent.mkdir(parents=True, exist_ok=True)
+            draft = real.with_name(f".shrinklab-unfinished-{secrets.token_hex(8)}.json")
             try:
                 draft.write_text(self.text(), encoding="utf-8")
-                draft.replace(target)
+                draft.replace(real)
             finally:
                 draft.unlink(missing_ok=True)
         except OSError as error:
@@ -86,13 +92,12 @@ def load(path: str | Path) -> SavedFit:
     """Open a population that `Fit.save` or `compare` wrote."""
     source = Path(os.path.expanduser(path))
     try:
-        if not _opens_as_population(source):
+        if (whole := _parsed(source)) is None:
             hint = " Use population.json from the same folder." if source.name == "summary.json" else ""
             raise InputError(f"{source} is not a population that shrinklab saved.{hint}")
-        with within_memory("open this population"):
-            # Every number is a float, however another program may have respelt it.
-            whole = json.loads(source.read_bytes(), parse_int=float)
         version = whole["format_version"]
+        if not isinstance(version, float) or not version.is_integer() or version < 1:
+            raise ValueError(f"there is no format {version!r}")
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{source} has format {version:g}, from a newer shrinklab; this one reads up to {FORMAT_VERSION}. Upgrade it."
@@ -105,39 +110,63 @@ def load(path: str | Path) -> SavedFit:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from None
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(
             f"{source} is damaged or has been edited ({cause}). Save it again from the fit."
         ) from None
 
 
-def _opens_as_population(path: Path) -> bool:
-    with path.open("rb") as file:
-        opening = file.read(_OPENING_BYTES)
-    return FORMAT in opening.decode(json.detect_encoding(opening), errors="ignore")
+def _parsed(path: Path) -> dict[str, Any] | None:
+    """A saved population's JSON; None for any other file, and a ValueError for one that no longer parses."""
+    with path.open("rb") as file, within_memory("open this population"):
+        start = file.read(_OPENING_BYTES)
+        opening = start.decode(json.detect_encoding(start), errors="ignore")
+        if not opening.lstrip().startswith("{"):
+            return None
+        content = start + file.read()
+        try:
+            # Every number is a float, however another program may have respelt it.
+            whole = json.loads(content, parse_int=float)
+        except (ValueError, RecursionError):
+            if _OPENING.match(opening):
+                raise ValueError("it is cut short, or no longer JSON") from None
+            return None
+    return whole if whole.get("format") == FORMAT else None
+
+
+def _replaceable(path: Path) -> bool:
+    try:
+        return path.is_file() and (path.stat().st_size == 0 or _parsed(path) is not None)
+    except InputError:
+        raise
+    except ValueError:
+        return True  # a damaged population, which is to be saved again
 
 
 def _digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _plain(value: Any) -> Any:
-    """Strict JSON, which has no infinity or NaN: they become "inf", "-inf" and "nan"."""
+    """Strict JSON, which has no infinity or NaN: they become "inf", "-inf" and "nan".
+
+    Adding 0 turns -0.0, whose sign other programs drop, into 0.0.
+    """
     if is_dataclass(value):
         name = next(name for name, kind in _RECORDS.items() if kind is type(value))
         return {"record": name} | {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, dict):
         return {name: _plain(each) for name, each in value.items()}
     if isinstance(value, np.ndarray):
-        flat = value.ravel().tolist()
+        flat = (value.ravel() + 0.0).tolist()
         values = flat if np.isfinite(value).all() else _plain(flat)
         return {"shape": _plain(value.shape), "values": values}
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     if value is None or isinstance(value, str | bool):
         return value
-    return float(value) if np.isfinite(value) else str(float(value))
+    return float(value) + 0.0 if np.isfinite(value) else str(float(value))
 
 
 def _record(value: Any) -> Any:
@@ -157,9 +186,9 @@ def _restored(content: dict[str, Any]) -> SavedFit:
         _record(content["fitted"]),
         _record(content["mean_covariates"]),
         content["method"],
-        {name: float(value) for name, value in content["hyper"].items()},
-        pd.DataFrame.from_dict(content["population"], "index").astype(float).rename_axis("quantity"),
-        population_weights(content["populations"]),
+        {name: float(value) for name, value in content["hyper"]},
+        pd.DataFrame(**content["population"]).astype(float).rename_axis("quantity"),
+        population_weights(dict(content["populations"])),
     )
 
 
