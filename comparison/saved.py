@@ -100,7 +100,8 @@ def load(path: str | Path) -> SavedFit:
             raise ValueError(f"there is no format {version!r}")
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{source} has format {version:g}, from a newer shrinklab; this one reads up to {FORMAT_VERSION}. Upgrade it."
+                f"{source} has format {version:g}, from a newer shrinklab; "
+                f"this one reads up to {FORMAT_VERSION}. Upgrade it."
             )
         content = {name: value for name, value in whole.items() if name not in _UNSIGNED}
         if whole["sha256"] != _digest(content):

@@ -32,7 +32,7 @@ def hard_cases():
     yield data, Gamma(mean, shape / mean)
 
 
-@pytest.mark.parametrize(("data", "prior"), hard_cases(), ids=["normal", "binomial", "poisson"])
+@pytest.mark.parametrize(("data", "prior"), list(hard_cases()), ids=["normal", "binomial", "poisson"])
 def test_integration_equals_the_conjugate_formulas(data, prior):
     units = slice(None)
     found, expected = UnitLikelihood.update(data, prior, units), data.update(prior, units)

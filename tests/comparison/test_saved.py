@@ -19,7 +19,10 @@ from shrinklab import InputError, NotApplicable, Sampler
 from shrinklab.analytic import FAMILIES
 from shrinklab.analytic.methods import UNIT_FAMILIES
 from shrinklab.analytic.populations.shapes import SHAPES
+from shrinklab.comparison.fit import Fit
 from shrinklab.models.methods import METHODS
+from shrinklab.models.settings import SamplingSettings
+from shrinklab.tables.table import load_table
 
 KEPT = Path(__file__).parents[1] / "data" / "populations"
 SAMPLER = Sampler(chains=2, draws=1500, tune=300)
@@ -87,7 +90,8 @@ def every_fit():
     for family, shape in zip(UNIT_FAMILIES, cycle(list(SHAPES)[1:])):
         table, new = (as_frame(one_table(family, METHODS["exact"], seed)) for seed in (0, 1))
         for name in ("ml", "exact"):
-            yield f"{family} {shape} {name}", shrinklab.shrink(table, family, name, population=shape), new
+            fit = Fit(load_table(table, family), name, SamplingSettings(population=shape))
+            yield f"{family} {shape} {name}", fit, new
     for label, (family, table, options) in special_tables().items():
         for name in dict.fromkeys(["ml", FAMILIES[family].plug_in, "exact", "adaptive"]):
             yield f"{label} {name}", shrinklab.shrink(table, family, name, **options), table.iloc[[3, 0]]
