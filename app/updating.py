@@ -21,7 +21,7 @@ def update_file(
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Write estimates.csv into `out`. Returns the results, and notes on how the file was read."""
     saved = load(population)
-    # Publishing replaces a folder's earlier results, the population among them.
+    # Publishing replaces a folder's earlier results.
     if any((out / name).exists() for name in _OF_OTHER_COMMANDS):
         raise InputError(
             f"{out} holds a comparison's results, which would be replaced. Choose another --out."
@@ -36,5 +36,5 @@ def update_file(
     else:
         whole = results = saved.predict(file, **reading)
         notes = ()
-    publish(out, {"estimates.csv": partial(write_csv, whole)}, source)
+    publish(out, {"estimates.csv": partial(write_csv, whole)}, source, keep=[population])
     return results, notes

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,8 +21,18 @@ def write_text(text: str, path: Path) -> None:
     path.write_text(text, encoding="utf-8")
 
 
-def publish(out: str | Path, writers: Writers, source: Path | None, progress: Progress = no_progress) -> Path:
-    """Write all the files or none, and return the folder. `source` is the table's file, if it has one."""
+def publish(
+    out: str | Path,
+    writers: Writers,
+    source: Path | None,
+    progress: Progress = no_progress,
+    *,
+    keep: Sequence[Path] = (),
+) -> Path:
+    """Write all the files or none, and return the folder. `source` is the table's file, if it has one.
+
+    Neither it nor the other inputs in `keep` are replaced or removed.
+    """
 
     def announced(name: str, path: Path) -> None:
         progress(f"Writing {name}")
@@ -32,7 +42,7 @@ def publish(out: str | Path, writers: Writers, source: Path | None, progress: Pr
     files: Writers = {name: partial(announced, name) for name in writers}
     files[_ORIGIN] = partial(write_text, _origin(source, folder))
     with within_memory("write the results. Use fewer --methods"):
-        write_folder(folder, files, protect=[source] if source else [])
+        write_folder(folder, files, protect=[source, *keep] if source else keep)
     return folder
 
 

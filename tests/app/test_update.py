@@ -51,6 +51,14 @@ def test_the_command_gives_what_the_fit_gives(name, family):
     assert_allclose(pd.read_csv(written)[SUMMARY], expected[SUMMARY], rtol=1e-5)
 
 
+def test_the_population_outlives_an_update_into_its_own_folder():
+    compared("pumps", "poisson")
+    for name in ("summary.json", "methods.csv", "report.html"):
+        Path("fitted", name).unlink()
+    assert update("fitted/population.json", "new.csv", "--out", "fitted").exit_code == 0
+    assert Path("fitted/population.json").exists()
+
+
 def test_rows_that_are_left_out_keep_their_place():
     compared("pumps", "poisson")
     Path("new.csv").write_text("unit,n,exposure,note\na,3,2,x\nb,,1,y\nc,0,5,z\n")
