@@ -68,7 +68,7 @@ def faults(data, seed):
                 estimate = fit(data, name)
                 lower, upper = estimate.interval()
                 checks = {"mean": np.isfinite(estimate.mean).all(), "convergence": estimate.converged}
-                if name not in ("james-stein", "minimax", "robbins"):
+                if method.gives != "values":
                     checks |= {"sd": (estimate.sd >= 0).all(), "interval": (lower <= upper).all()}
                 if name != "exact" or seed % 20 == 0:
                     checks["hyper"] = not np.isnan(list(estimate.hyper.values())).any()
@@ -181,7 +181,7 @@ def slow_counts(data, units):
 
 def gap_from_slow_integration(data):
     """The largest errors of `exact`, in posterior sds: in means and sds, and in interval ends."""
-    estimate = fit(data)
+    estimate = fit(data, "exact")
     units = np.unique([0, estimate.sd.argmin(), estimate.sd.argmax(), estimate.mean.argmax()])
     logs, laws = {"normal": slow_normal, "ridge": slow_ridge}.get(data.name, slow_counts)(data, units)
     weights = special.softmax(logs)
