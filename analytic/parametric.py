@@ -10,6 +10,7 @@ from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.estimate import Estimate, Learnt
 from shrinklab.analytic.families import conjugate, population_of, standard
 from shrinklab.analytic.family import Nodes
+from shrinklab.analytic.hyperprior import DEFAULT
 from shrinklab.analytic.inference import averaging, cross_validation, exact
 from shrinklab.analytic.inference.thinning import thin
 from shrinklab.analytic.likelihoods.base import Likelihood
@@ -80,7 +81,9 @@ def ml(data: Likelihood, settings: Settings) -> Estimate:
     if isinstance(population, Conjugate):
         return plugged_in(data, population.maximum_likelihood())
     assert isinstance(population, Shaped)
-    fits = [averaging.best_fit(population, each) for each in candidates(population, settings)]
+    # The climb starts from a posterior mode, and must not vary with the user's hyperprior.
+    starts = candidates(population, replace(settings, hyperprior=DEFAULT))
+    fits = [averaging.best_fit(population, each) for each in starts]
     estimate = plugged_in(data, Nodes.stacked([nodes for nodes, _ in fits]), population)
     return replace(estimate, unconverged=np.array([not converged for _, converged in fits]))
 
