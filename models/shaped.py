@@ -37,5 +37,5 @@ def build(candidate: Candidate, centre: Array, covariance: Array) -> pm.Model:
             offsets = pt.dot(rows.covariates[0], pm.Deterministic("slope", hyper["slopes"][:, 0]))[:, None]
         logs = pt.log(shares) + log_marginal(rows, levels + offsets, scale.carried(spreads, offsets, pt))
         total = pm.Deterministic("table_log_likelihood", pt.dot(counts, pt.logsumexp(logs, axis=1)))
-        pm.Potential("likelihood", total)
+        pm.Potential("likelihood", total.copy())  # it would rename `total` itself
     return model
