@@ -70,7 +70,9 @@ def shrink(
         If the method did not converge.
     """
     _refuse_ignored(method, {"prior": prior, "hyperprior": hyperprior})
-    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler())
+    settings = SamplingSettings(
+        prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler()
+    )
     fit = Fit(_load(table, family, table_options), method, settings, level)
     if not fit.converged:
         raise ChecksFailed(fit)
@@ -113,7 +115,9 @@ def compare(
 
     The other parameters are as for `shrink`. A method that fails its checks is listed in `failed`.
     """
-    settings = SamplingSettings(prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler())
+    settings = SamplingSettings(
+        prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler()
+    )
     request = Request(
         settings=settings,
         methods=methods,

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.families import N_TABLES, batch, one_table, support_of
+from support.families import N_TABLES, batch, families_of, one_table, support_of
 
 from shrinklab.analytic import FAMILIES, Hyperprior
 from shrinklab.analytic.methods import CONJUGATE_FAMILIES, run
@@ -27,7 +27,7 @@ CASES = [
         marks=[pytest.mark.xdist_group("pymc")] if name in SAMPLED else [],
     )
     for name, method in METHODS.items()
-    for family in method.families
+    for family in families_of(method)
 ]
 every_case = pytest.mark.parametrize(("family", "method"), CASES)
 

@@ -182,8 +182,7 @@ def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
     """One table's maximum-likelihood population, and whether the climb converged."""
     frame, hyperprior = candidate.frame, candidate.hyperprior
     standard = None if candidate.fixed_level is not None else _standard_mode(frame, hyperprior).x[:, 0]
-    rough = climb(
-        Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH)
+    rough = climb(Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH)
     surface = Surface(candidate, *frame.table.collapsed(), with_prior=False)
     best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH / 3)
     pooled = best.x.copy()

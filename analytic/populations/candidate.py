@@ -118,7 +118,9 @@ class Candidate:
         if self.shape.centred:
             # The level is the centre that the data pin down best, so it hardly trades off against the shape.
             information = shares / (1 + math.exp(-u) * widths**2)
-            offsets = offsets - scale.excess_level(level, information / information.sum(axis=0), offsets, math)
+            offsets = offsets - scale.excess_level(
+                level, information / information.sum(axis=0), offsets, math
+            )
         scores = frame.size_scores if self.trend else None
         curve = 0 * frame.knots if scores is None else _SLOPE_SD * frame.scatter * scores
         return {

@@ -20,7 +20,9 @@ class Shape(ABC):
     prior_weight: ClassVar[float]  # in a large table
     starts: ClassVar[tuple[tuple[float, ...], ...]]  # values of z from which to look for modes
     parameters: ClassVar[tuple[Parameter, ...]] = ()  # reported beside the population's mean and spread
-    centred: ClassVar[bool] = False  # whether its components lie about their common centre, rather than about the first
+    centred: ClassVar[bool] = (
+        False  # whether its components lie about their common centre, rather than about the first
+    )
     has_spike: ClassVar[bool] = False  # its first component is a point, at no effect where there is one
 
     def __eq__(self, other: object) -> bool:

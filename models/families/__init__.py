@@ -20,9 +20,16 @@ from shrinklab.analytic.base import NotApplicable
 from shrinklab.analytic.likelihoods.base import Likelihood
 
 
+def _module_name(family: str) -> str:
+    return f"{__name__}.{family.replace('-', '_')}"
+
+
+def has_module(family: str) -> bool:
+    return find_spec(_module_name(family)) is not None
+
+
 def part_of(data: Likelihood, name: str) -> Callable[..., Any]:
-    module = f"{__name__}.{data.name.replace('-', '_')}"
-    found = getattr(import_module(module), name, None) if find_spec(module) else None
+    found = getattr(import_module(_module_name(data.name)), name, None) if has_module(data.name) else None
     if found is None:
         raise NotApplicable(f"the {data.name} family has no such PyMC model")
     return found

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
-from support.families import as_frame, one_table, support_of
+from support.families import as_frame, families_of, one_table, support_of
 
 import shrinklab
 from shrinklab import InputError, NotApplicable, Sampler
@@ -83,7 +83,7 @@ def special_tables():
 def every_fit():
     """Each with its name and some new rows."""
     for name, method in METHODS.items():
-        for family in method.families:
+        for family in families_of(method):
             table, new = (as_frame(one_table(family, method, seed)) for seed in (0, 1))
             prior = support_of(family).PRIOR if "prior" in method.reads else None
             yield f"{family} {name}", shrinklab.shrink(table, family, name, prior=prior, sampler=SAMPLER), new

@@ -15,7 +15,15 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 
+from shrinklab.models.families import has_module
+from shrinklab.models.methods import SAMPLED
+
 N_TABLES, N_UNITS = 3, 12
+
+
+def families_of(method):
+    """Sampling needs the family's optional PyTensor module."""
+    return [family for family in method.families if method.name not in SAMPLED or has_module(family)]
 
 
 def support_of(family):
