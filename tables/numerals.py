@@ -76,6 +76,9 @@ class NumberReader:
             texts = pc.unique(column.text.take(bad))[:_MOST_SPELLINGS].to_pylist()
             flags = " ".join(typed_flag("--missing", text) for text in texts)
             problem = f"is not a number. If it marks a missing value, add {flags} --drop-missing."
+            if re.search(r"\d", texts[0]) and not texts[0].startswith(("<", ">", "≤", "≥")):
+                row = typed_flag("--exclude", f"row {self.sheet.rows[bad[0]]}")
+                problem = f"is not a number. Correct it, or leave the row out with {row}."
             if texts[0] == UNCALCULATED:
                 problem = "is a formula with no saved value. Open the workbook in a spreadsheet and save it."
             self.sheet.refuse(np.isin(np.arange(len(parsed.values)), bad), column, problem)

@@ -12,6 +12,7 @@ _LEAST_SLACK = 0.003
 # Mantel-Haenszel, Peto and the rarer estimators of tau land this near to a pool computed here.
 _NEAR_ESTIMATE, _NEAR_LOG_SE = 0.35, 0.2
 _LOG_SE_RANGE = 1.0  # over which a large study's standard error may fall by chance
+_MANY = 10
 _REML_STEPS = 30
 _MOST_DECIMALS = 8
 _ROUNDING_SAMPLE = 1000
@@ -51,6 +52,9 @@ def likeness(effects: Effects, row: int, members: Index) -> Likeness:
     # In units of the row's own se, about its own value.
     gaps, variances = (effects.estimate[members] - value) / se, (effects.se[members] / se) ** 2
     if gaps.min() > _NEAR_ESTIMATE or gaps.max() < -_NEAR_ESTIMATE:
+        return Likeness(False, 1.0)
+    # No pool of many rows is much less precise than their plain average.
+    if len(members) > _MANY and _MANY * (variances.mean() + gaps.var()) < len(members):
         return Likeness(False, 1.0)
     se_slacks = effects.se_slack[members] / effects.se[members]
     near, chance = False, 1.0
@@ -92,7 +96,7 @@ def _between_variances(values: Array, variances: Array) -> set[float]:
         weights = 1 / (variances + reml)
         total, squares = weights.sum(), weights**2
         excess = (values - weights @ values / total) ** 2 - variances
-        before, reml = reml, max(0.0, squares @ excess / squares.sum() + 1 / total)
+        before, reml = reml, max(0.0, float(squares @ excess / squares.sum() + 1 / total))
         if abs(reml - before) <= _LEAST_SLACK * reml / 10:
             break
     return {0.0, moments, reml}

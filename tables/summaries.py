@@ -5,7 +5,7 @@ the arithmetic cannot be checked.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,17 @@ from shrinklab.analytic.base import Array, Index, Mask
 from shrinklab.tables.cells import Column, matches
 from shrinklab.tables.convert import COUNTS, Roles
 from shrinklab.tables.forms import Form
+from shrinklab.tables.header import Header
+from shrinklab.tables.names import usual_places
 from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.pools import Effects, likeness
 from shrinklab.tables.sums import Addends, Runs, group_sums, run_sums
 
 _ENOUGH_BITS = 7.5  # a coincidence of about 1 in 200
+_SURE_POOL_BITS = (
+    11.0  # one dominant trial can pass for a pool; with less evidence the user must name the row
+)
+_EDGE_BITS = 2.0  # a pool most often stands first or last, so less is enough to ask about it there
 _WORD_BITS, _BLANK_BITS = 16.0, 5.0  # what a summary's word, or a missing label, adds
 _SUBTOTALLED_SHARE = 0.25  # subtotals that cover less of a table are taken for chance
 _MOST_ROWS_SEARCHED = 20_000  # in a longer table, subtotals are sought only if its start has some
@@ -26,6 +32,7 @@ _MOST_ROWS_SCANNED = 1000  # one by one, for pools that no label points to
 _MOST_ROWS_POOLED = 100  # in a subgroup
 _MOST_SPARE_COLUMNS = 25
 _OTHER_SUMMED_COLUMNS = 3
+_ARM_ROLES = ("events1", "n1", "events2", "n2")
 
 _ASIDE = r":?( *\(.*)?"
 _VAGUE = (
@@ -54,8 +61,17 @@ class SummarySearch:
     kept: Mask
     by: Column | None
     rows_are_units: bool
+    pool_bits: float = _ENOUGH_BITS
+    edge_bits: float = _EDGE_BITS
 
     def find(self) -> Summaries:
+        found = sure = self._by_arithmetic()
+        if found.any() and self.form.effects:
+            sure = found & replace(self, pool_bits=_SURE_POOL_BITS, edge_bits=0)._by_arithmetic()
+        labelled = self._with_labelled(sure)
+        return Summaries(labelled.sure, (labelled.possible | found) & ~labelled.sure)
+
+    def _by_arithmetic(self) -> Mask:
         everything = np.arange(len(self.kept))
         with np.errstate(all="ignore"):
             sure = np.zeros(len(self.kept), dtype=bool)
@@ -63,10 +79,12 @@ class SummarySearch:
             if self.by is not None:
                 # A group of sums, such as both sexes, is fitted apart and does no harm.
                 codes = self.by.categories[0]
-                sure &= (np.bincount(codes)[codes] == 1) | (self._hints > 0)
+                sizes = np.bincount(codes)
+                of_sums = (sizes > 1) & (2 * np.bincount(codes, sure) > sizes)
+                sure &= ~of_sums[codes] | (self._hints > 0)
                 for at in self.by.members():
                     sure[self._among(at)] = True
-            return self._with_labelled(sure & self.kept)
+            return sure & self.kept
 
     # What the labels say.
 
@@ -149,6 +167,15 @@ class SummarySearch:
         return columns
 
     @cached_property
+    def _arms(self) -> list[Addends]:
+        """Two arms' counts beside the estimates: a pooled row has their totals."""
+        sheet, header = self.roles.sheet, Header.of(self.roles.sheet)
+        places = [at for role in _ARM_ROLES for at in usual_places(header, role)] if self.form.effects else []
+        numbers = [self.reader.if_numbers(sheet.columns[at]) for at in places]
+        columns = [Addends.of(values, exact=True) for values in numbers if values is not None]
+        return columns if len(columns) > 1 else []
+
+    @cached_property
     def _sizes(self) -> Array | None:
         counts = [self.roles.values[role] for role in self.roles.columns if role in COUNTS]
         return max(counts, key=np.nansum, default=None)
@@ -170,21 +197,22 @@ class SummarySearch:
         """The summaries among some rows. Setting subtotals aside brings a grand total to light."""
         found = np.zeros(0, dtype=np.intp)
         while len(at) > 2:
-            new = self._sums(at)
+            new = self._sums(at, self._addends)
+            new = new if len(new) else self._sums(at, self._arms)
             new = new if len(new) else self._pools(at[self.kept[at]])
             if not len(new):
                 break
             found, at = np.concatenate([found, new]), at[~np.isin(at, new)]
         return found
 
-    def _sums(self, at: Index) -> Index:
+    def _sums(self, at: Index, addends: list[Addends]) -> Index:
         """A total may leave out the rows that are not fitted, count their gaps as 0, or know their values."""
         whole = len(at) == len(self.kept) and self.kept.all()
         fitted = at if whole else at[self.kept[at]]
-        tries = [(fitted, self._addends if whole else [column.take(fitted) for column in self._addends])]
-        if len(fitted) < len(at) and self._addends:
-            at = at[np.any([np.isfinite(column.values[at]) for column in self._addends], axis=0)]
-            columns = [column.take(at) for column in self._addends]
+        tries = [(fitted, addends if whole else [column.take(fitted) for column in addends])]
+        if len(fitted) < len(at) and addends:
+            at = at[np.any([np.isfinite(column.values[at]) for column in addends], axis=0)]
+            columns = [column.take(at) for column in addends]
             zeroed = [Addends(np.nan_to_num(each.values), each.rounding, each.grain) for each in columns]
             tries += [(at, zeroed), (at, columns)] if len(at) > len(fitted) else []
         for rows, columns in tries:
@@ -198,7 +226,7 @@ class SummarySearch:
         rows, bits = group_sums(columns, np.zeros(len(at), dtype=np.intp))
         if len(rows) and bits[0] + hints[rows[0]] >= _ENOUGH_BITS:
             return rows
-        if len(rows := _subtotals(columns, hints)):
+        if len(rows := _repeated_total(columns)) or len(rows := _subtotals(columns, hints)):
             return rows
         for groups in self._groupings(at):
             rows, bits = group_sums(columns, groups)
@@ -217,10 +245,10 @@ class SummarySearch:
         found: list[int] = []
         if len(at) <= _MOST_ROWS_SCANNED or (len(at) <= _MOST_ROWS_SEARCHED and self._worded.any()):
             found = max(self._pools_of_runs(at), self._pools_of_runs(at[::-1]), key=len)
-        found = found or self._pools_of_all(at, _ENOUGH_BITS)
+        found = found or self._pools_of_all(at, self.pool_bits)
         for groups in () if found or len(at) > _MOST_ROWS_SCANNED else self._groupings(at):
             pools = [
-                self._pools_of_all(at[groups == group], _ENOUGH_BITS) for group in range(groups.max() + 1)
+                self._pools_of_all(at[groups == group], self.pool_bits) for group in range(groups.max() + 1)
             ]
             if 2 * sum(map(bool, pools)) > len(pools):
                 found = [row for rows in pools for row in rows]
@@ -243,7 +271,9 @@ class SummarySearch:
             return []
         hinted, plain = at[self._hints[at] > 0], at[self._hints[at] == 0]
         found = [row for row in hinted[:_MOST_ROWS_POOLED] if self._is_pool(row, plain, enough)]
-        return found or [row for row in at[[0, -1]] if self._is_pool(row, at[at != row], enough)]
+        return found or [
+            row for row in at[[0, -1]] if self._is_pool(row, at[at != row], enough - self.edge_bits)
+        ]
 
     def _pools_of_runs(self, at: Index) -> list[int]:
         """Pools of the rows since the last heading or pool, as under each subgroup of a forest plot."""
@@ -251,7 +281,7 @@ class SummarySearch:
         numbers, se = self.roles.sheet.rows[at], self._effects.se[at]
         after_gap = np.abs(np.diff(numbers, prepend=numbers[0])) > 1
         # Each row is another chance of a coincidence.
-        enough = _ENOUGH_BITS + np.log2(2 * min(len(at), _MOST_ROWS_POOLED))
+        enough = self.pool_bits + np.log2(2 * min(len(at), _MOST_ROWS_POOLED))
         found: dict[int, Index] = {}  # each pool's members
         start, stop, since_gap = 0, 0, 0  # the latest run, which several pools may follow
         for place, row in enumerate(at):
@@ -299,6 +329,17 @@ class SummarySearch:
                 if list(total) == [len(members)] and bits[0] >= _ENOUGH_BITS:
                     return True
         return False
+
+
+def _repeated_total(columns: list[Addends]) -> Index:
+    """A total that is given twice, as above and below a long table."""
+    largest = np.flatnonzero(columns[0].values == columns[0].values.max())
+    if len(largest) == 2 and all(np.ptp(column.values[largest]) == 0 for column in columns):
+        rest = np.delete(np.arange(len(columns[0].values)), largest[1])
+        rows, bits = group_sums([column.take(rest) for column in columns], np.zeros_like(rest))
+        if list(rows) == [largest[0]] and bits[0] >= _ENOUGH_BITS:
+            return largest
+    return largest[:0]
 
 
 def _subtotals(columns: list[Addends], hints: Array) -> Index:

@@ -200,8 +200,8 @@ def _summary_rows(search: SummarySearch, excluded: Mask, options: TableOptions) 
     if found.possible.any():
         rows = np.flatnonzero(found.possible)
         raise InputError(
-            f"{sheet.source}: by its label, {sheet.list_rows(rows)} may be a total of other rows, but their numbers do "
-            f"not show it. Leave it out with {_exclusions(sheet, rows)}; or fit it with --totals keep, naming any "
+            f"{sheet.source}: {sheet.list_rows(rows)} may be a total or pool of other rows, but the numbers do not "
+            f"settle it. Leave it out with {_exclusions(sheet, rows)}; or fit it with --totals keep, naming any "
             "real total with --exclude."
         )
     if sure.any() and options.totals is None:

@@ -1,6 +1,8 @@
 """Summary rows are found, and ordinary rows are not. For the rates: ``python tests/tables/test_summaries.py``."""
 
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 
 from shrinklab.analytic import Normal, fit
 from shrinklab.analytic.base import InputError
-from shrinklab.tables.table import TableOptions, load_table
+from shrinklab.tables.table import TableOptions, load_groups, load_table
 
 
 def clean_table(kind, size, rng):
@@ -94,7 +96,13 @@ def test_false_alarms_are_rare(kind):
 def test_a_pool_is_found_anywhere_under_any_label(export, methods, place):
     table = studies(1)
     rows = [table[:place], *(pool(table, method, "Gesamt") for method in methods), table[place:]]
-    assert kept(export(pd.concat(rows))) == table["unit"].tolist()
+    exported = export(pd.concat(rows))
+    try:
+        labels = kept(exported)
+    except InputError as doubt:  # two decimals may not settle it
+        assert export is as_ratios
+        labels = kept(exported, exclude=re.findall("--exclude '(.*?)'", str(doubt)))
+    assert labels == table["unit"].tolist()
 
 
 @pytest.mark.parametrize("method", ["common", "moments", "ml"])
@@ -143,6 +151,19 @@ def test_a_total_that_counts_rows_which_are_not_fitted():
     assert kept(table, "poisson", exclude="c0") == ["c1", "c2", "c3", "c4", "c5"]
     table.loc[0, "count"] = np.nan
     assert kept(table, "poisson", drop_missing=True) == ["c1", "c2", "c3", "c4", "c5"]
+
+
+def test_a_total_given_twice():
+    table = pd.DataFrame({"successes": [145, 30, 25, 40, 50, 145], "trials": [590, 100, 120, 170, 200, 590]})
+    assert kept(table, "binomial") == ["2", "3", "4", "5"]
+
+
+@pytest.mark.parametrize("measure", ["odds-ratio", "ratio"])
+def test_outcomes_and_subgroups_of_a_review(measure):
+    path = Path(__file__).parents[1] / "data" / "tables" / "revman_subgroups.csv"
+    assert kept(path, measure=measure) == list("ABCDEE")
+    groups = load_groups(path, "normal", "Outcome", TableOptions(measure=measure, totals="drop"))
+    assert ["".join(table.labels) for table in groups.tables.values()] == ["ABC", "DE", "E"]
 
 
 def test_a_small_unit_called_total_is_never_dropped():
