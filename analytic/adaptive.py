@@ -43,10 +43,16 @@ def _choices(share: float) -> list[Choice]:
     ]
 
 
+def of_one_population(exact: Estimate, settings: Settings) -> Estimate:
+    """`adaptive` where there is nothing to average over."""
+    return replace(
+        exact, population_weights={settings.population or STANDARD.name: np.ones(exact.data.n_tables)}
+    )
+
+
 def adaptive(data: Likelihood, settings: Settings) -> Estimate:
     if not averages(data, settings):
-        only = {settings.population or STANDARD.name: np.ones(data.n_tables)}
-        return replace(parametric.full_bayes(data, settings), population_weights=only)
+        return of_one_population(parametric.full_bayes(data, settings), settings)
     assert isinstance(data, UnitLikelihood)
     population = Shaped(data, list(SHAPES.values()))
     tables = [

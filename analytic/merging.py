@@ -11,6 +11,7 @@ from shrinklab.analytic.base import Array, Index, Mask
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.likelihoods.probes import probe_units
 from shrinklab.analytic.mixture import Mixture, mixture_moments
+from shrinklab.analytic.numerics.threads import on_one_thread
 from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.numerics.floors import TINY
 
@@ -20,6 +21,7 @@ _MOST_GROUPS, _FEWEST_GROUPS, _MOST_CELLS = 32, 8, 8_000_000
 _SCATTER = 0.04
 
 
+@on_one_thread
 def merged(mixture: Mixture, data: UnitLikelihood) -> Mixture:
     """`mixture` holds the posteriors of `data`."""
     most = int(np.clip(_MOST_CELLS // data.n_units, _FEWEST_GROUPS, _MOST_GROUPS))

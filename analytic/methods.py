@@ -37,6 +37,10 @@ class Method:
     monte_carlo_in: tuple[str, ...] = ()  # where the seed changes its answer, under its default population
     compared_in: tuple[str, ...] | None = None  # the families whose default comparison runs it, if not all
 
+    def allows(self, population: str | None) -> bool:
+        """A method that is judged against `exact` must share its population."""
+        return population in (None, STANDARD.name) or self.rival != "exact" or "population" in self.reads
+
     @property
     def default_families(self) -> tuple[str, ...]:
         return self.families if self.compared_in is None else self.compared_in
@@ -125,11 +129,7 @@ def find_method(name: str, family: str, methods: Mapping[str, Method] = METHODS)
 
 
 def run(method: Method, data: Likelihood, settings: Settings) -> Estimate:
-    if (
-        settings.population not in (None, STANDARD.name)
-        and method.rival == "exact"
-        and "population" not in method.reads
-    ):
+    if not method.allows(settings.population):
         raise NotApplicable(f"{method.name} is for the standard population only")
     if method.learns_spread:
         data.require_estimable()

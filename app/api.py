@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from shrinklab.analytic.base import InputError
+from shrinklab.analytic.families import population_of
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.likelihoods.base import NaturalLikelihood
+from shrinklab.analytic.populations.shaped import Shaped
+from shrinklab.analytic.populations.shapes import STANDARD
 from shrinklab.comparison.examples import find_example
-from shrinklab.comparison.fit import Fit
+from shrinklab.comparison.fit import Fit, for_table
 from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.groups import MOST_GROUP_FOLDERS, GroupResults
 from shrinklab.models.methods import METHODS
@@ -35,7 +38,7 @@ class ChecksFailed(RuntimeError):
 def shrink(
     table: Source,
     family: str,
-    method: str = "exact",
+    method: str = "adaptive",
     *,
     level: float = 0.95,
     prior: Mapping[str, float] | None = None,
@@ -54,11 +57,13 @@ def shrink(
     family
         "normal", "binomial", "poisson" or "ridge".
     method
-        "exact" is full Bayes by quadrature; docs/methods.md lists the others.
+        "adaptive" is full Bayes over several shapes of population; docs/methods.md lists the others.
     prior
         For "fixed": the hyperparameters by their reported names.
     hyperprior
         For full Bayes, such as "half-normal(0.5)".
+    population
+        For "ml", "exact", "mcmc" and "adaptive": "standard", "heavy-tailed", "sparse" or "mixture" alone.
     **table_options
         Column names and the like, such as ``successes="clicks"``; see docs/input.md.
 
@@ -69,7 +74,14 @@ def shrink(
     ChecksFailed
         If the method did not converge.
     """
-    _refuse_ignored(method, {"prior": prior, "hyperprior": hyperprior})
+    _refuse_ignored(
+        method,
+        {
+            "prior": prior,
+            "hyperprior": hyperprior,
+            "population": None if population == STANDARD.name else population,
+        },
+    )
     settings = SamplingSettings(
         prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler()
     )
@@ -105,7 +117,7 @@ def compare(
     mcmc
         Also sample the posterior with PyMC. The verdict never depends on it.
     methods
-        In place of the default set. The raw values, the headline plug-in and "exact" are always fitted.
+        In place of the default set. The raw values, the headline plug-in, "exact" and "adaptive" are always fitted.
     threshold, best, versus
         For decisions: a value to exceed, whether "highest" or "lowest" is best, and a unit to compare with.
     joint_draws
@@ -160,12 +172,18 @@ def model(
     form: str = "collapsed",
     *,
     hyperprior: Hyperprior | str | None = None,
+    population: str | None = None,
     **table_options: Any,
 ) -> "pm.Model":
     """The PyMC model of a table, to sample or extend: "collapsed", "centred", "non-centred" or "flexible"."""
     from shrinklab import models
 
-    data = _load(table, family, table_options, model).data
+    source = _load(table, family, table_options, model)
+    data, settings = source.data, SamplingSettings(None, Hyperprior.parse(hyperprior), population=population)
+    if isinstance(chosen := population_of(data, population), Shaped) and form == "collapsed":
+        return models.shaped_model(chosen, for_table(settings, source))
+    if population not in (None, STANDARD.name):
+        raise InputError(f"the {population} population has only the collapsed model, not {form!r}")
     if form == "collapsed":
         return models.collapsed_model(data, hyperprior)
     if form in MODELS:

@@ -59,6 +59,12 @@ def _comparison_options(
         str | None,
         typer.Option(help="Such as half-normal(0.5) or beta(1,1).", show_default="relative-cauchy(2)"),
     ] = None,
+    population: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHAPE", help="Fit only this population: standard, heavy-tailed, sparse or mixture."
+        ),
+    ] = None,
     prior: Annotated[
         str | None, typer.Option(metavar="NAME=VALUE,..", help="Add Bayes with this fixed prior.")
     ] = None,

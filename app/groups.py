@@ -95,16 +95,17 @@ class GroupResults:
             return {"verdict": NOT_FITTED, "remarks": self.refused[name]}
         result = self.results[name]
         spread = result.exact.parameter("spread").name
-        judgement = result.judgements.get(result.plug_in.method)
+        judgement = result.headline
         failures = [result.fits[method].notes[0] for method in result.failed]
         figures = (
             {key: value for key, value in judgement.figures().items() if key != "rival"} if judgement else {}
         )
         return {
             "verdict": result.verdict,
+            "cause": result.main_cause,
             "units": int(result.source.data.frequency.sum()),
             **_pooled(result),
-            **result.exact.hyper,
+            **result.recommended.hyper,
             f"plugin_{spread}": result.plug_in.hyper[spread],
             "plugin_at_boundary": result.plug_in.at_boundary,
             **figures,
@@ -190,5 +191,5 @@ def _pooled(result: Result) -> dict[str, float]:
     source = result.source
     if not source.data.rows_are_units:
         return {}
-    values = source.shown(result.exact.pooled[["median", "lower", "upper"]].to_numpy(float))
+    values = source.shown(result.recommended.pooled[["median", "lower", "upper"]].to_numpy(float))
     return dict(zip(POOLED_COLUMNS, values, strict=True))

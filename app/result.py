@@ -64,7 +64,7 @@ class Result(Comparison):
             "methods.csv": lambda path: contents.write_methods(self, path),
         }
         if self.saves_population:
-            writers["population.json"] = lambda path: write_text(self.exact.saved().text(), path)
+            writers["population.json"] = lambda path: write_text(self.recommended.saved().text(), path)
         if "mcmc" in self.fits:
             writers["posterior.nc"] = self._write_posterior
         return writers | {

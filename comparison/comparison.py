@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from shrinklab.analytic.adaptive import averages, of_one_population
 from shrinklab.analytic.base import Mask, NotApplicable
 from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.analytic.questions.shape_check import ShapeCheck, check_shape
+from shrinklab.comparison.causes import CLEAR_EVIDENCE, SPREAD, causes, evident
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.decisions import Decisions, decide
-from shrinklab.comparison.fit import FIT_ADVICE, Fit
-from shrinklab.comparison.judgement import NOT_JUDGED, Judgement, changes_sides, judge
+from shrinklab.comparison.fit import FIT_ADVICE, Fit, for_table
+from shrinklab.comparison.judgement import (
+    AGREES,
+    DIVERGES,
+    NOT_JUDGED,
+    Judgement,
+    changes_sides,
+    judge,
+    kind_weights,
+)
 from shrinklab.comparison.plan import essential, plan
 from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.comparison.sensitivity import sensitivity
@@ -25,6 +35,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _MOST_SAVED_VALUES = 2_000_000
+# Another hyperprior or seed can move a Bayes factor by about this factor.
+_NEAR = 1.5
 
 
 class Comparison:
@@ -38,10 +50,10 @@ class Comparison:
         if request.versus is not None:
             source.position(request.versus)
         with within_memory(FIT_ADVICE):
-            fits = {name: self._fit(name, progress) for name in essential(data)}
-            names, self.left_out = plan(
-                data, request.methods, mcmc=request.mcmc, has_prior=request.settings.prior is not None
-            )
+            plug_in = essential(data, request.settings.population)[0]
+            fits = {name: self._fit(name, progress) for name in (plug_in, "exact")}
+            fits["adaptive"] = self._adaptive(fits["exact"], progress)
+            names, self.left_out = plan(data, request)
             for name in (name for name in names if name not in fits):
                 work = partial(self._fit, name, progress)
                 try:
@@ -50,7 +62,8 @@ class Comparison:
                 except NotApplicable as reason:
                     self.left_out[name] = str(reason)
             self.fits: dict[str, Fit] = {name: fits[name] for name in names if name in fits}
-            self.plug_in, self.exact = (self.fits[name] for name in essential(data))
+            self.plug_in, self.exact = fits[plug_in], fits["exact"]
+            self.recommended = fits["adaptive"] if fits["adaptive"].converged else self.exact
             self.judgements: dict[str, Judgement] = {}
             for name, fit in self.fits.items():
                 rival = self.fits.get(METHODS[name].rival or "")
@@ -62,8 +75,64 @@ class Comparison:
         progress(f"Compiling and sampling {name}" if name.startswith("mcmc") else f"Fitting {name}")
         return Fit(self.source, name, self.request.settings, self.request.level)
 
+    def _adaptive(self, exact: Fit, progress: Progress) -> Fit:
+        settings = self.request.settings
+        if averages(self.source.data, settings):
+            return self._fit("adaptive", progress)
+        return Fit(
+            self.source, "adaptive", settings, self.request.level, of_one_population(exact.estimate, settings)
+        )
+
+    @property
+    def averaged(self) -> bool:
+        """Whether the recommended answer is more than `exact`."""
+        return len(self.recommended.estimate.population_weights) > 1
+
+    @cached_property
+    def against_recommended(self) -> Judgement | None:
+        """The plug-in against the recommended answer, however weak the evidence for that answer's extras."""
+        own = self.judgements.get(self.plug_in.method)
+        return judge(self.plug_in, self.recommended, self._given_reference) if own and self.averaged else own
+
+    @property
+    def evident(self) -> list[str]:
+        """Which of "size" and "shape" the data clearly speak for."""
+        return evident(self.recommended)
+
+    @property
+    def headline(self) -> Judgement | None:
+        """What the verdict rests on. Without clear evidence against the standard model, only the spread counts."""
+        return self.against_recommended if self.evident else self.judgements.get(self.plug_in.method)
+
+    @cached_property
+    def causes(self) -> dict[str, float]:
+        """Each cause's part, from 0 to 1, of the gap between the plug-in and the recommended answer."""
+        with within_memory(FIT_ADVICE):
+            return causes(self.plug_in, self.exact, self.recommended, self.request.settings)
+
+    @property
+    def main_cause(self) -> str | None:
+        """Of a divergence: the largest of the causes that count."""
+        return max([SPREAD, *self.evident], key=self.causes.__getitem__) if self.verdict == DIVERGES else None
+
+    @cached_property
+    def borderline(self) -> bool:
+        """Whether another reasonable hyperprior, or another seed, could change the verdict."""
+        own, whole = self.judgements.get(self.plug_in.method), self.against_recommended
+        if own is None or whole is None:
+            return False
+        surely, perhaps = (
+            evident(self.recommended, CLEAR_EVIDENCE * factor) for factor in (_NEAR, 1 / _NEAR)
+        )
+        possible = set() if surely else set(self.sensitivity["verdict"])
+        if perhaps:
+            near = whole.units.near_the_limits(kind_weights(self.source.data)[1])
+            possible |= {AGREES, DIVERGES} if near else {whole.verdict}
+        return len(possible) > 1
+
     @property
     def verdicts(self) -> dict[str, str]:
+        """Each method against the full Bayes that shares its assumptions."""
         return {
             name: self.judgements[name].verdict if name in self.judgements else NOT_JUDGED
             for name in self.fits
@@ -71,8 +140,8 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """That of the plug-in that users would choose: `reml` for normal, else `ml`."""
-        return self.verdicts[self.plug_in.method]
+        """The plug-in that users would choose (`reml` for normal, else `ml`) against the recommended answer."""
+        return NOT_JUDGED if self.headline is None else self.headline.verdict
 
     @property
     def failed(self) -> list[str]:
@@ -86,7 +155,7 @@ class Comparison:
 
     @property
     def saves_population(self) -> bool:
-        return self.exact.converged and not self._population_too_large
+        return self.recommended.converged and not self._population_too_large
 
     @property
     def _population_too_large(self) -> bool:
@@ -100,12 +169,12 @@ class Comparison:
     @property
     def reference(self) -> float:
         """On the fitted scale, the value whose side an interval is on: the threshold, no effect, or the mean."""
-        return self.exact.centre if self._given_reference is None else self._given_reference
+        return self.recommended.centre if self._given_reference is None else self._given_reference
 
     @cached_property
     def changes_sides(self) -> Mask:
         """For each kind of row, whether plug-in and full Bayes differ on excluding the reference."""
-        return changes_sides(self.plug_in, self.exact, self._given_reference)
+        return changes_sides(self.plug_in, self.recommended, self._given_reference)
 
     @property
     def posterior(self) -> "xr.DataTree | None":
@@ -114,11 +183,16 @@ class Comparison:
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
-        return sensitivity(self.exact, self.plug_in, self.request.settings.hyperprior, self.verdict)
+        return sensitivity(
+            self.exact,
+            self.plug_in,
+            for_table(self.request.settings, self.source),
+            self.verdicts[self.plug_in.method],
+        )
 
     @cached_property
     def decisions(self) -> Decisions:
-        return decide(self.exact, self.plug_in, self.request)
+        return decide(self.recommended, self.plug_in, self.request)
 
     @cached_property
     def shape_check(self) -> ShapeCheck | str:
@@ -130,8 +204,8 @@ class Comparison:
 
     @cached_property
     def cautions(self) -> list[str]:
-        """Signs that the model which both methods assume is wrong."""
-        return cautions(self.plug_in, None if isinstance(self.shape_check, str) else self.shape_check)
+        """Signs of trouble that no method here allows for."""
+        return cautions(self.plug_in)
 
     @property
     def notes(self) -> list[str]:

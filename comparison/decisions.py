@@ -18,15 +18,16 @@ class Decisions:
     notes: list[str]  # on their accuracy, or their absence
 
 
-def decide(exact: Fit, plug_in: Fit, request: Request) -> Decisions:
+def decide(full: Fit, plug_in: Fit, request: Request) -> Decisions:
     notes = []
 
     def columns(fit: Fit) -> dict[Hashable, Any]:
         found: dict[Hashable, Any] = {}
         if request.threshold is not None:
             found["p_above"] = fit.prob_above(request.threshold).to_numpy()
+        found |= fit.false_sign_rates(request.threshold).drop(columns="unit").items()
         try:
-            if exact.source.data.rows_are_units:
+            if full.source.data.rows_are_units:
                 ranks = fit.ranks(lowest=request.best == "lowest", draws=request.joint_draws)
                 found |= ranks.drop(columns="unit").items()
                 draws = ranks.attrs["draws"]
@@ -42,9 +43,9 @@ def decide(exact: Fit, plug_in: Fit, request: Request) -> Decisions:
             notes.append(f"Some decision columns are left out: {reason}.")
         return found
 
-    full, plugged = columns(exact), columns(plug_in)
+    ours, plugged = columns(full), columns(plug_in)
     frame = pd.DataFrame(
-        full | {f"plugin_{name}": values for name, values in plugged.items()},
-        index=range(len(exact.source.labels)),
+        ours | {f"plugin_{name}": values for name, values in plugged.items()},
+        index=range(len(full.source.labels)),
     )
     return Decisions(frame, list(dict.fromkeys(notes)))

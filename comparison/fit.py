@@ -1,5 +1,6 @@
 """One method's result on a user's table, with its labels."""
 
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -14,9 +15,10 @@ from shrinklab.analytic.family import Parameter
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.likelihoods.regression import ExactFit
 from shrinklab.analytic.methods import find_method, run
+from shrinklab.analytic.populations.conjugate import Conjugate
 from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.analytic.posterior import Answer, tail_of
-from shrinklab.analytic.questions import ranking
+from shrinklab.analytic.questions import ranking, signs
 from shrinklab.comparison.predictor import NEW_UNIT, Predictor, unit_frame
 from shrinklab.comparison.rounding import rounding_band
 from shrinklab.comparison.saved import SavedFit, population_weights
@@ -39,13 +41,21 @@ FIT_ADVICE = "fit this table. Use fewer --methods"
 class Fit:
     """Values are on the fitted scale. Where logs of ratios were fitted, tables add the ratios as columns."""
 
-    def __init__(self, source: Table, method: str, settings: SamplingSettings, level: float = 0.95) -> None:
+    def __init__(
+        self,
+        source: Table,
+        method: str,
+        settings: SamplingSettings,
+        level: float = 0.95,
+        estimate: Estimate | None = None,
+    ) -> None:
+        """Runs the method, unless its `estimate` is at hand."""
         tail_of(level)
         self.source, self.method, self.level, self.seed = source, method, level, settings.seed
         try:
             with within_memory(FIT_ADVICE):
-                self.estimate: Estimate = run(
-                    find_method(method, source.family, METHODS), source.data, settings
+                self.estimate: Estimate = estimate or run(
+                    find_method(method, source.family, METHODS), source.data, for_table(settings, source)
                 )
         except ExactFit as error:
             raise ExactFit(error.repeated, source.rows) from None
@@ -148,6 +158,11 @@ class Fit:
         """What each hyperparameter in `population` is."""
         return () if self.estimate.learnt is None else self.estimate.learnt.population.parameters
 
+    @property
+    def splits_variance(self) -> bool:
+        """Whether each component of the posterior is one value of the hyperparameters."""
+        return self.estimate.learnt is not None and isinstance(self.estimate.learnt.population, Conjugate)
+
     def parameter(self, role: str) -> Parameter:
         return next(each for each in self.parameters if each.role == role)
 
@@ -182,6 +197,26 @@ class Fit:
         high = rounding_band(self.source.data, self.source.fitted(threshold))[1]
         below = self.estimate.posterior.take(self._examples).cdf(high)
         return self._per_unit(1 - below[self._kind], "p_above")
+
+    def false_sign_rates(self, reference: float | None = None) -> pd.DataFrame:
+        """Which units surely lie to one side of `reference`: by default no effect, else the population's mean.
+
+        `lfsr` is the chance that a unit's likelier side is wrong; a value equal to the reference counts as wrong.
+        `svalue` is the share of wrong signs expected among this unit and all that are surer.
+        """
+        data = self.source.data
+        given = self.source.null_value if reference is None else self.source.fitted(reference)
+        band = rounding_band(data, self.centre if given is None else given)
+        with within_memory(FIT_ADVICE):
+            rates = signs.false_sign_rates(self.estimate, self._examples, band, ordinary=given is None)[
+                self._kind
+            ]
+        columns = {
+            "unit": self.source.label_column,
+            "lfsr": rates,
+            "svalue": signs.s_values(rates, data.frequency[0]),
+        }
+        return pd.DataFrame(columns, copy=False)
 
     def ranks(self, *, lowest: bool = False, draws: int | None = None) -> pd.DataFrame:
         """Each unit's probability of being best, and its median rank with an interval.
@@ -281,6 +316,11 @@ class Fit:
     def _repr_html_(self) -> str:
         lines = "".join(f"<p>{escape(line)}</p>" for line in self._heading())
         return f'<div class="tex2jax_ignore mathjax_ignore">{lines}{self.table.to_html(max_rows=20, index=False)}</div>'
+
+
+def for_table(settings: SamplingSettings, source: Table) -> SamplingSettings:
+    """Only the table knows that a ratio to an expected count has its spike at 1."""
+    return replace(settings, no_effect=source.null_value)
 
 
 def _checked(draws: int | None) -> int | None:

@@ -1,11 +1,11 @@
 """Which methods a comparison runs."""
 
-from collections.abc import Sequence
-
 from shrinklab.analytic.base import InputError
 from shrinklab.analytic.inference.npmle import search_grid
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.methods import find_method
+from shrinklab.analytic.populations.shapes import STANDARD
+from shrinklab.comparison.request import Request
 from shrinklab.models.methods import METHODS, SAMPLED
 from shrinklab.tables.options import listed
 
@@ -14,29 +14,30 @@ _FLEXIBLE_ROWS = 2_000
 _NPMLE_POINTS, _NPMLE_CELLS = 1_500, 30_000_000
 
 
-def essential(data: Likelihood) -> list[str]:
-    """The methods without which there is no verdict."""
-    return [data.plug_in, "exact"]
+def essential(data: Likelihood, population: str | None) -> list[str]:
+    """The methods without which there is no verdict: the plug-in, its own full Bayes, and the recommended one."""
+    return [data.plug_in if population in (None, STANDARD.name) else "ml", "exact", "adaptive"]
 
 
-def plan(
-    data: Likelihood, wanted: str | Sequence[str] | None, *, mcmc: bool, has_prior: bool
-) -> tuple[list[str], dict[str, str]]:
+def plan(data: Likelihood, request: Request) -> tuple[list[str], dict[str, str]]:
     """The methods to run, in the register's order, and those left out for their cost, with the reason."""
-    names = [find_method(name, data.name, METHODS).name for name in listed(wanted)]
+    mcmc, settings = request.mcmc, request.settings
+    names = [find_method(name, data.name, METHODS).name for name in listed(request.methods)]
     if not mcmc and (sampled := [name for name in names if name in SAMPLED]):
         raise InputError(f"{sampled[0]} is sampled, so it cannot be asked for with --no-mcmc")
     left_out = {}
     if not names:
         names = [name for name, method in METHODS.items() if data.name in method.default_families]
         names = [name for name in names if mcmc or name not in SAMPLED]
+        names = [name for name in names if METHODS[name].allows(settings.population)]
         costs = {name: _too_costly(name, data) for name in names}
         left_out = {
             name: f"too slow by default {cost}; name it in --methods to run it"
             for name, cost in costs.items()
             if cost
         }
-    chosen = {"raw", *names, *essential(data), *["mcmc"] * mcmc, *["fixed"] * has_prior} - set(left_out)
+    chosen = {"raw", *names, *essential(data, settings.population)} - set(left_out)
+    chosen |= {name for name, asked in (("mcmc", mcmc), ("fixed", settings.prior is not None)) if asked}
     return [name for name in METHODS if name in chosen], left_out
 
 

@@ -101,7 +101,8 @@ def load(path: str | Path) -> SavedFit:
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{source} has format {version:g}, from a newer shrinklab; "
-                f"this one reads up to {FORMAT_VERSION}. Upgrade it."
+                f"this one reads "
+                f"up to {FORMAT_VERSION}. Upgrade it."
             )
         content = {name: value for name, value in whole.items() if name not in _UNSIGNED}
         if whole["sha256"] != _digest(content):

@@ -1,27 +1,30 @@
-"""How much another reasonable hyperprior would change full Bayes, and the verdict."""
+"""How much another reasonable hyperprior would change `exact`, and the verdict against it."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from shrinklab.analytic.hyperprior import ALTERNATIVES, DEFAULT, Hyperprior
-from shrinklab.analytic.methods import fit
+from shrinklab.analytic.hyperprior import ALTERNATIVES, DEFAULT
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.numerics.arrays import evenly_weighted
 from shrinklab.analytic.numerics.floors import HUGE
+from shrinklab.analytic.parametric import full_bayes
 from shrinklab.analytic.questions.divergence import LEVEL, divergence
+from shrinklab.analytic.settings import Settings
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import AGREES, DIVERGES, kind_weights
 
 MOST_UNITS = 3_000
 
 
-def sensitivity(exact: Fit, plug_in: Fit, used: Hyperprior, verdict: str) -> pd.DataFrame:
+def sensitivity(exact: Fit, plug_in: Fit, settings: Settings, verdict: str) -> pd.DataFrame:
     """One row per hyperprior, the one in use first, each held against the full Bayes in use.
 
     Means are compared for every unit. In a table of more than `MOST_UNITS` distinct rows, intervals
     are compared for that many, evenly spaced in rank by posterior mean.
     """
-    data, base = exact.source.data, exact.distinct
+    data, base, used = exact.source.data, exact.distinct, settings.hyperprior
     assert isinstance(base, Mixture)
     examples, weight = data.distinct()[0], kind_weights(data)[1]
     informative = np.flatnonzero(weight)
@@ -35,7 +38,11 @@ def sensitivity(exact: Fit, plug_in: Fit, used: Hyperprior, verdict: str) -> pd.
 
     rows, spread = [], exact.parameter("spread").name
     for hyperprior in dict.fromkeys([used, DEFAULT, *ALTERNATIVES]):
-        other = exact.estimate if hyperprior == used else fit(data, "exact", hyperprior=hyperprior)
+        other = (
+            exact.estimate
+            if hyperprior == used
+            else full_bayes(data, replace(settings, hyperprior=hyperprior))
+        )
         posterior = base if hyperprior == used else other.posterior.take(examples)
         moved, part = np.abs(posterior.mean - base.mean)[informative], posterior.take(sample)
         from_base = divergence(base.take(sample), part, interval=(base_ends[0], base_ends[1]))

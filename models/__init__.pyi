@@ -2,4 +2,5 @@ from .collapsed import collapsed_model as collapsed_model
 from .flexible import flexible_model as flexible_model
 from .methods import fit as fit
 from .settings import Sampler as Sampler
+from .shaped import shaped_model as shaped_model
 from .unit_level import unit_level_model as unit_level_model

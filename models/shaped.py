@@ -8,13 +8,26 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from shrinklab.analytic.base import Array, NotApplicable
+from shrinklab.analytic.inference.averaging import alone
+from shrinklab.analytic.parametric import candidates
 from shrinklab.analytic.populations.candidate import Candidate, matched
+from shrinklab.analytic.populations.shaped import Shaped
+from shrinklab.analytic.settings import Settings
+from shrinklab.models.collapsed import require_one_table
 from shrinklab.models.families import part_of
 
 MOST_ROWS = 20_000
 # A mixture's components can trade places without any change to the population, so these need not agree
 # across chains. All that the data can tell is checked.
 INTERCHANGEABLE = ("z", "coordinates", "shares", "levels", "spreads")
+
+
+def shaped_model(population: Shaped, settings: Settings) -> pm.Model:
+    """The model of one table, with a population of one shape."""
+    require_one_table(population.data)
+    population.data.require_estimable()
+    (candidate,) = candidates(population, settings)
+    return build(candidate, *alone(population, candidate, settings.seed).coordinates)
 
 
 def build(candidate: Candidate, centre: Array, covariance: Array) -> pm.Model:

@@ -16,7 +16,7 @@ from shrinklab.output.safe_csv import write_csv
 from shrinklab.tables.cells import Labels
 from shrinklab.tables.input_rows import InputRows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FAILED_MARK = " (FAILED CHECKS)"
 LEFT_OUT = "left_out"
 _SUMMARY = ["mean", "sd", "lower", "upper"]
@@ -37,11 +37,11 @@ def unit_results(result: Comparison) -> pd.DataFrame:
     ours: dict[Hashable, Any] = {"raw": raw}
     if source.log_scale:
         ours["raw_ratio"] = source.shown(raw)
-    ours |= result.exact.table.drop(columns="unit").items()
-    ours["shrinkage"] = result.exact.estimate.shrinkage
+    ours |= result.recommended.table.drop(columns="unit").items()
+    ours["shrinkage"] = result.recommended.estimate.shrinkage
     ours |= result.plug_in.table.drop(columns="unit").add_prefix("plugin_").items()
-    if result.plug_in.method in result.judgements:
-        gaps = result.judgements[result.plug_in.method].units
+    if result.against_recommended is not None:
+        gaps = result.against_recommended.units
         ours |= {"shift": gaps.shift[kind], "held": gaps.held[kind], "width_ratio": gaps.width_ratio[kind]}
     ours |= result.decisions.table.items()
     return pd.DataFrame(ours, copy=False)
@@ -89,6 +89,12 @@ def summary(result: Comparison) -> dict[str, Any]:
         "log_scale": source.log_scale,
         "plug_in": result.plug_in.method,
         "verdict": result.verdict,
+        "borderline": result.borderline,
+        "recommended": result.recommended.method,
+        "populations": result.recommended.populations.to_dict(),
+        "causes": result.causes,
+        "main_cause": result.main_cause,
+        "headline": result.headline and result.headline.figures(),
         "verdicts": result.verdicts,
         "answer": asdict(plain_answer(result)),
         "cautions": result.cautions,
@@ -115,6 +121,7 @@ def summary(result: Comparison) -> dict[str, Any]:
             for name, each in sampled.items()
         },
         "hyperprior": str(request.settings.hyperprior),
+        "population_asked": request.settings.population,
         "level": request.level,
         "threshold": request.threshold,
         "versus": request.versus,

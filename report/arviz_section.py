@@ -52,7 +52,7 @@ def _plot(name: str, tree: "xr.DataTree", height: float, **options: Any) -> Figu
     return plots.viz["figure"].item()
 
 
-class Run:
+class Trace:
     """One sampled method's complete trace."""
 
     def __init__(self, view: View, method: str) -> None:
@@ -299,15 +299,15 @@ class Run:
 
 
 # By figure name: the method, the title and how to draw it.
-PLOTS: dict[str, tuple[str, str, Callable[[Run], Drawn]]] = {
-    "trace": ("mcmc", "Trace", Run.trace),
-    "rank": ("mcmc", "Rank", Run.rank),
-    "energy": ("mcmc", "Energy", Run.energy),
-    "pair": ("mcmc", "Pair", Run.pair),
-    "predictive": ("mcmc", "Posterior predictive check", Run.predictive),
-    "leave-one-out": ("mcmc", "Leave-one-out check", Run.leave_one_out),
-    "flexible-trace": ("mcmc-flexible", "Trace of mcmc-flexible", Run.trace),
-    "flexible-rank": ("mcmc-flexible", "Rank of mcmc-flexible", Run.rank),
+PLOTS: dict[str, tuple[str, str, Callable[[Trace], Drawn]]] = {
+    "trace": ("mcmc", "Trace", Trace.trace),
+    "rank": ("mcmc", "Rank", Trace.rank),
+    "energy": ("mcmc", "Energy", Trace.energy),
+    "pair": ("mcmc", "Pair", Trace.pair),
+    "predictive": ("mcmc", "Posterior predictive check", Trace.predictive),
+    "leave-one-out": ("mcmc", "Leave-one-out check", Trace.leave_one_out),
+    "flexible-trace": ("mcmc-flexible", "Trace of mcmc-flexible", Trace.trace),
+    "flexible-rank": ("mcmc-flexible", "Rank of mcmc-flexible", Trace.rank),
 }
 
 

@@ -64,7 +64,11 @@ def show(title: str, draw: Callable[[], Drawn], crashed: Crashes) -> Shown:
 
 def _own_figures(view: View) -> dict[str, tuple[str, _Draw]]:
     found = _EVERY_FAMILY | (_UNITS_ONLY if view.data.rows_are_units else _REGRESSION_ONLY)
-    lacking = {"shrinkage": view.raw is None, "prior": view.data.name not in METHODS["npmle"].families}
+    lacking = {
+        "shrinkage": view.raw is None,
+        "variance": not view.result.exact.splits_variance,
+        "prior": view.data.name not in METHODS["npmle"].families,
+    }
     return {name: each for name, each in found.items() if not lacking.get(name)}
 
 
@@ -83,7 +87,7 @@ def figure(result: Comparison, name: str = "intervals") -> Figure:
     with style():
         if name in arviz_section.PLOTS:
             method, _, draw = arviz_section.PLOTS[name]
-            return draw(arviz_section.Run(view, method)).figure
+            return draw(arviz_section.Trace(view, method)).figure
         return _own_figures(view)[name][1](view).figure
 
 
@@ -137,6 +141,7 @@ def page(result: Comparison) -> str:
         units=tables.units(view),
         methods=tables.methods(view),
         sensitivity=tables.sensitivity(view),
+        populations=tables.populations(view),
         model_check=_model_check(result),
         decisions=tables.decisions(view),
         sampler=tables.sampler(view),
@@ -146,7 +151,7 @@ def page(result: Comparison) -> str:
 
 
 def _sampled(view: View, method: str) -> tuple[tables.TextTable, list[Shown]]:
-    run = arviz_section.Run(view, method)
+    run = arviz_section.Trace(view, method)
     return run.summary(), [
         show(title, partial(draw, run), view.result.crashed)
         for owner, title, draw in arviz_section.PLOTS.values()
@@ -161,7 +166,7 @@ def _model_check(result: Comparison) -> str:
     assert isinstance(data, UnitLikelihood)
     shape = data.scale.name
     outcome = (
-        f"A {shape} population fits poorly (p = {check.p_value:.3f}). The method mcmc-flexible learns the shape."
+        f"A {shape} population fits poorly (p = {check.p_value:.3f})."
         if check.fires
         else f"A {shape} population is not rejected (p = {check.p_value:.2f}), though few or noisy units hide much."
     )

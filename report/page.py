@@ -29,6 +29,7 @@ PALETTE = {
     "oracle": BLACK,
     "fixed": BLACK,
     "exact": BLUE,
+    "adaptive": BLUE,
     "mcmc": SKY,
     "mcmc-flexible": INDIGO,
     "ml": VERMILION,

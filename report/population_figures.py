@@ -74,7 +74,7 @@ def _hyper_panel(view: View, axes: Axes, parameter: Parameter) -> None:
         axes.locator_params("x", nbins=5)
     axes.set(xlim=placed(span), ylim=(0, 1.22), yticks=[], xlabel=canvas.short(label, 40))
     axes.spines["left"].set_visible(False)
-    axes.plot(placed(x), height, color=BLUE, label=f"{FULL_BAYES} posterior")
+    axes.plot(placed(x), height, color=BLUE, label=f"posterior, {view.exact_label}")
     inside = (x >= line[-3]) & (x <= line[-2])
     axes.fill_between(
         placed(x[inside]),
@@ -173,7 +173,7 @@ def _populations(view: View) -> dict[str, tuple[str, Mixture]]:
     assert isinstance(plugged, FittedPopulation)
     found = {
         view.result.plug_in.method: (next(iter(view.rivals)), plugged.update(view.units.unobserved())),
-        "exact": (FULL_BAYES, view.result.exact.estimate.new_units()),
+        "exact": (FULL_BAYES, view.result.recommended.estimate.new_units()),
     }
     if (flexible := view.result.fits.get("mcmc-flexible")) is not None and flexible.converged:
         found["mcmc-flexible"] = ("mcmc-flexible", flexible.estimate.new_units())

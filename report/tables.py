@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.populations.shapes import SHAPES
 from shrinklab.comparison.fit import POOLED
 from shrinklab.comparison.judgement import AGREES, DIVERGES, NOT_JUDGED
 from shrinklab.comparison.predictor import NEW_UNIT
@@ -14,11 +15,12 @@ from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.models.checks import LEAST_ESS, MOST_DISAGREEMENT, MOST_RHAT
 from shrinklab.models.methods import METHODS
 from shrinklab.report.canvas import short
-from shrinklab.report.view import MOST_LISTED, View
+from shrinklab.report.view import FULL_BAYES, MOST_LISTED, View
 from shrinklab.tables.cells import quoted
 from shrinklab.tables.words import enough_digits, number, percent, ranged
 
 FAILED = "FAILED"
+CALLED_AT = 0.05
 _MOST_POPULATION_ROWS = 40
 
 
@@ -100,9 +102,13 @@ def _from_columns(columns: dict[str, list[str]], caption: str, words: tuple[int,
 
 
 def population(view: View) -> TextTable:
-    frames = [fit.population for fit in view.rivals.values()]
+    (plug_in, _), result = view.rivals, view.result
+    fits = {plug_in: result.plug_in, view.exact_label: result.exact, FULL_BAYES: result.recommended}
+    frames = [fit.population for fit in fits.values()]
     names, rows = list(frames[1].index), []
     caption = f"Medians and {view.level_text} intervals. A plug-in has no interval for what it fixes."
+    if result.averaged:
+        caption += " The standard model is full Bayes with one shape and no trend; the last column averages over others."
     glosses = {}
     if view.source.covariate_names:
         at_means = dict.fromkeys([POOLED, NEW_UNIT], ", at the covariates' means")
@@ -119,7 +125,7 @@ def population(view: View) -> TextTable:
         rows.append(
             [name + suffix + glosses.get(name, ""), *(ranged(*frame.loc[name, keys]) for frame in frames)]
         )
-    return TextTable(["", *view.rivals], rows, caption)
+    return TextTable(["", *fits], rows, caption)
 
 
 def methods(view: View) -> TextTable:
@@ -130,6 +136,8 @@ def methods(view: View) -> TextTable:
             verdict = FAILED
         elif each is not None and each.rival == name:
             verdict = "reference"
+        elif name == "adaptive":
+            verdict = "recommended"
         elif each is not None:
             width = (
                 number(each.median_width_ratio)
@@ -187,10 +195,28 @@ def sensitivity(view: View) -> TextTable:
     return TextTable(
         ["hyperprior", f"median {spread}", "largest shift", "largest gap", "median sd ratio", "the plug-in"],
         rows,
-        "Full Bayes under each hyperprior, against full Bayes under the one in use. A relative Cauchy is for the "
+        "The method exact under each hyperprior, against exact under the one in use. A relative Cauchy is for the "
         f"spread, in multiples of the noise. A beta hyperprior is for the share, from 0 to 1, by which a typical {view.noun} is shrunk.",
         (5,),
     )
+
+
+def populations(view: View) -> TextTable | None:
+    """What the recommended answer averages over, if anything."""
+    result = view.result
+    if not result.averaged:
+        return None
+    rows = [
+        [str(name), SHAPES[str(name)].summary, percent(weight)]
+        for name, weight in result.recommended.populations.items()
+    ]
+    trend = result.recommended.details["trend_probability"]
+    caption = "Full Bayes averages over these shapes, by how well each accounts for the data. " + (
+        f"The probability of a trend with size is {percent(trend)}."
+        if trend
+        else "The units are too alike in size to show a trend."
+    )
+    return TextTable(["population", "", "weight"], rows, caption, (1,))
 
 
 def sampler(view: View) -> TextTable:
@@ -266,6 +292,17 @@ def decisions(view: View, most: int = MOST_LISTED) -> dict[str, TextTable]:
             {"chance": chances("p_above")},
             f"The plug-in expects {counts[0]} {view.noun}s above the threshold, and full Bayes {counts[1]}.",
         )
+    sure = [
+        f"{view.data.frequency[0] @ (column(prefix + 'svalue') <= CALLED_AT):,.0f}"
+        for prefix in ("plugin_", "")
+    ]
+    found[f"Which {view.noun}s surely differ from {reference_name(view.result)}?"] = table(
+        column("lfsr"),
+        "that are surest under full Bayes",
+        {"wrong side": chances("lfsr"), "s-value": chances("svalue")},
+        f"At an s-value of {CALLED_AT:.0%}, the plug-in calls {sure[0]} and full Bayes {sure[1]}. The s-value is the "
+        f"share of wrong signs to expect among a {view.noun} and all that are surer.",
+    )
     if "p_best" in frame:
         ranks = ranges(["rank", "rank_lower", "rank_upper"], _rank_text)
         found[f"Which unit is {request.best}?"] = table(

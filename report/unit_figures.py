@@ -6,6 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from shrinklab.analytic.base import Array
+from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.posterior import tail_of
 from shrinklab.analytic.questions.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL, MOST_SHIFT
 from shrinklab.comparison.predictor import NEW_UNIT
@@ -130,7 +132,7 @@ def forest(view: View) -> Drawn:
         "the wider interval for a new unit says where one more unit's true value would lie.",
         ("Both are at the covariates' average." if view.source.covariate_names else ""),
         spread_meaning(view),
-        "" if view.result.reference == view.result.exact.centre else _mark_reference(view, axes),
+        "" if view.result.reference == view.result.recommended.centre else _mark_reference(view, axes),
         chosen,
     ]
     return Drawn(figure, " ".join(remarks))
@@ -220,7 +222,7 @@ def funnel(view: View) -> Drawn:
     approximate, margin = ("", "") if by_se else ("approximate ", " by over half a count")
     return Drawn(
         figure,
-        f"Raw values against their precision, with {approximate}{view.level_text} limits at full Bayes's median "
+        f"Raw values against their precision, with {approximate}{view.level_text} limits at the standard model's median "
         f"hyperparameters; {outside} of the units lie outside the solid limits{margin}. Many points outside the "
         "dashed limits mean that units really differ. A lopsided funnel suggests that small units differ from "
         f"large ones. {chosen}",
@@ -248,7 +250,12 @@ def _name_points(axes: Axes, points: Array, labels: list[str]) -> None:
 
 def agreement(view: View) -> Drawn:
     kinds, chosen = view.thinned(view.severity)
-    shift, held = view.gaps.shift[kinds], view.gaps.held[kinds]
+    gaps = view.result.headline.units if view.result.headline else view.gaps
+    shift, held = gaps.shift[kinds], gaps.held[kinds]
+    if view.result.averaged and not view.result.evident:
+        chosen += (
+            " The data do not clearly speak against the standard model, so full Bayes is that model's here."
+        )
     figure, (axes,) = canvas.panels(3.1)
     right, bottom = max(1.06 * np.nanmax(shift), 1.5 * MOST_SHIFT), min(np.nanmin(held), 0.91)
     axes.set(xlim=(-0.015 * right, right), ylim=(bottom - 0.05 * (1 - bottom), 1 + 0.02 * (1 - bottom)))
@@ -277,7 +284,7 @@ def agreement(view: View) -> Drawn:
     axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     canvas.legend(figure)
-    share = percent(float(view.gaps.share_agreeing(view.kind_weight)))
+    share = percent(float(gaps.share_agreeing(view.kind_weight)))
     return Drawn(
         figure,
         f'Held is the full-Bayes probability inside the plug-in\'s 95% interval. The verdict is "agrees" when '
@@ -286,8 +293,10 @@ def agreement(view: View) -> Drawn:
 
 
 def variance(view: View) -> Drawn:
-    total = np.maximum(view.posterior.sd**2, 1e-300)
-    share = view.posterior.between_variance / total
+    posterior = view.result.exact.distinct
+    assert isinstance(posterior, Mixture)
+    total = np.maximum(posterior.sd**2, TINY)
+    share = posterior.between_variance / total
     units, chosen = view.spaced(-share, MOST_LISTED, "the dark part")
     kinds, plug_in = view.kind[units], view.result.plug_in
     finite, rows = np.isfinite(total[kinds]), np.arange(len(units))
@@ -303,7 +312,7 @@ def variance(view: View) -> Drawn:
     canvas.write_rows(axes, ["dark part", *map(_share, left_out)], right=True, first=-1)
     canvas.write_rows(axes, ["diamond", *map(_share, claimed)], right=True, first=-1, indent=0.75)
     axes.set_xlim(0, 1.02 * np.nanmax(claimed, initial=1.0))
-    axes.set_xlabel(f"share of the {view.noun}'s full-Bayes variance")
+    axes.set_xlabel(f"share of the {view.noun}'s variance ({view.exact_label})")
     axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
     canvas.legend(figure)
     return Drawn(

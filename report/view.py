@@ -21,7 +21,7 @@ from shrinklab.report.ticks import use_log_scale
 from shrinklab.tables.words import counted
 
 MOST_LISTED = 20
-FULL_BAYES = "full Bayes"
+FULL_BAYES, STANDARD_MODEL = "full Bayes", "standard model"
 _LARGEST_LOG = 200.0
 
 
@@ -38,7 +38,8 @@ class View:
         self.spread = result.exact.parameter("spread")
         self.level_text = f"{100 * self.level:.4g}%"
         self.raw = result.fits.get("raw")
-        self.rivals = {f"plug-in ({result.plug_in.method})": result.plug_in, FULL_BAYES: result.exact}
+        self.rivals = {f"plug-in ({result.plug_in.method})": result.plug_in, FULL_BAYES: result.recommended}
+        self.exact_label = STANDARD_MODEL if result.averaged else FULL_BAYES
 
     def rng(self) -> np.random.Generator:
         """A fresh stream, so that no figure depends on which were drawn before it."""
@@ -52,14 +53,14 @@ class View:
     @property
     def posterior(self) -> Mixture:
         """Full Bayes, by kind."""
-        assert isinstance(self.result.exact.distinct, Mixture)
-        return self.result.exact.distinct
+        assert isinstance(self.result.recommended.distinct, Mixture)
+        return self.result.recommended.distinct
 
     @cached_property
     def gaps(self) -> Divergence:
         """The plug-in against full Bayes, by kind."""
         plug_in = self.result.plug_in
-        judgement = self.result.judgements.get(plug_in.method)
+        judgement = self.result.against_recommended
         return judgement.units if judgement else divergence(plug_in.distinct, self.posterior)
 
     @property

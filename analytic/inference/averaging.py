@@ -12,6 +12,7 @@ from shrinklab.analytic.inference.importance import Stream, Weighted, calibrated
 from shrinklab.analytic.inference.modes import Modes, Surface, climb
 from shrinklab.analytic.inference.proposals import log_sum
 from shrinklab.analytic.likelihoods.probes import outlying_units, probe_units
+from shrinklab.analytic.numerics.threads import on_one_thread
 from shrinklab.analytic.numerics.arrays import evenly_weighted
 from shrinklab.analytic.populations.candidate import Candidate
 from shrinklab.analytic.populations.frame import Frame
@@ -81,6 +82,7 @@ def _standard_mode(frame: Frame, hyperprior: Hyperprior) -> Modes:
     return climb(Surface(candidate, *frame.binned), candidate.starts(), _ROUGH)
 
 
+@on_one_thread
 def average(
     population: Shaped,
     frame: Frame,
@@ -178,6 +180,7 @@ def alone(population: Shaped, candidate: Candidate, seed: int) -> Average:
     return average(population, candidate.frame, choices, candidate.hyperprior, candidate.no_effect, seed)
 
 
+@on_one_thread
 def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
     """One table's maximum-likelihood population, and whether the climb converged."""
     frame, hyperprior = candidate.frame, candidate.hyperprior

@@ -1,6 +1,6 @@
 """How far a method is from the full Bayes that shares its assumptions, and the verdict on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ LEVEL = 0.95
 MOST_SHIFT = 0.1
 LEAST_HELD = 0.93
 LEAST_SHARE_AGREEING = 0.95
+# About twice the Monte Carlo error of a unit's shift, and of what its interval holds, under `adaptive`.
+_SAMPLED_SHIFT, _SAMPLED_HELD = 0.015, 0.003
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class Divergence:
         """Per table. `weight` is each row's frequency, or 0 if it has no information: `Likelihood.weight`."""
         weight = weight.reshape(self.shift.shape)
         return np.vecdot(weight, self.unit_agrees) / weight.sum(axis=-1)
+
+    def near_the_limits(self, weight: Array) -> bool:
+        """For one table, whether an error of the size of a sampled rival's could change the verdict."""
+        kinder, harsher = (
+            replace(self, shift=self.shift - sign * _SAMPLED_SHIFT, held=self.held + sign * _SAMPLED_HELD)
+            for sign in (1, -1)
+        )
+        return bool(kinder.agrees(weight) != harsher.agrees(weight))
 
     def agrees(self, weight: Array) -> Mask:
         return self.share_agreeing(weight) >= LEAST_SHARE_AGREEING - 1e-12

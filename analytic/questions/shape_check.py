@@ -1,4 +1,4 @@
-"""Does the prior have the shape that the family assumes? And do the units look exchangeable?"""
+"""Does the prior have the shape that the family assumes? And do the units vary as much as chance would make them?"""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from shrinklab.analytic.base import Array, NotApplicable
 from shrinklab.analytic.families import CONJUGATE, conjugate
 from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
-from shrinklab.analytic.numerics.floors import DIVISOR_FLOOR, TINY
+from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.populations.fitted import FittedPopulation
 
 ALARM_LEVEL = 0.04
@@ -83,19 +83,6 @@ def _scores(table: UnitLikelihood, nodes: Nodes) -> tuple[Array, Array]:
     gaps = rows.update(prior, slice(None)).cdf(points)[0] - _PROBABILITIES
     total = counts @ gaps
     return total / counts.sum() + _PROBABILITIES, total / np.sqrt(np.maximum(counts @ gaps**2, TINY))
-
-
-def trend_with_precision(data: UnitLikelihood, fitted: FittedPopulation) -> float:
-    """The normal score of the trend of one table's raw values with the rank of their precision."""
-    used = np.flatnonzero(data.weight[0])
-    prior = fitted.priors(data, used)
-    noise = data.unit_variance(prior.mean)[0, :, 0] / data.precision[0, used]
-    weights = data.weight[0, used] / np.maximum(prior.variance[0, :, 0] + noise, DIVISOR_FLOOR)
-    residuals = data.raw[0, used] - prior.mean[0, :, 0]
-    _, kind, counts = np.unique(data.precision[0, used], return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[kind] / len(used)
-    ranks -= np.average(ranks, weights=weights)
-    return float(weights @ (ranks * residuals) / np.sqrt(weights @ ranks**2)) if len(counts) > 1 else 0.0
 
 
 def underdispersion(data: UnitLikelihood) -> tuple[float, float]:

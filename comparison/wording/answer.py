@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinklab.analytic.families import standard
-from shrinklab.analytic.likelihoods.base import UnitLikelihood
-from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.families import population_of
+from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.populations.shaped import MOST_COVARIATES
 from shrinklab.analytic.questions.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.judgement import AGREES, Judgement, kind_weights
-from shrinklab.comparison.wording.remarks import boundary_meaning
+from shrinklab.comparison.wording.reasons import CAUSE_NAMES, explain
 from shrinklab.tables.cells import list_names, quoted
 from shrinklab.tables.words import counted, number, percent
 
@@ -38,56 +38,37 @@ class PlainAnswer:
 
 
 def plain_answer(result: Comparison) -> PlainAnswer:
-    name = result.plug_in.method
-    judgement = result.judgements.get(name)
-    if judgement is None:
-        failure = " ".join(result.exact.notes)
-        return PlainAnswer(
-            f"The plug-in ({name}) is not judged.", failure, "", "", "", "", _assumptions(result)
-        )
-    verb = "agrees with" if judgement.verdict == AGREES else "diverges from"
+    judgement, whole = result.headline, result.against_recommended
+    subject = f"The plug-in ({result.plug_in.method})"
+    if judgement is None or whole is None:
+        failure = " ".join([*result.plug_in.notes, *result.exact.notes])
+        return PlainAnswer(f"{subject} is not judged.", failure, "", "", "", "", _assumptions(result))
+    headline = [f"{subject} {'agrees with' if judgement.verdict == AGREES else 'diverges from'} full Bayes."]
+    if result.main_cause is not None:
+        headline.append(f"The main cause is {CAUSE_NAMES[result.main_cause]}.")
+    if result.borderline:
+        headline.append("The verdict is borderline: another hyperprior or seed could change it.")
     return PlainAnswer(
-        f"The plug-in ({name}) {verb} full Bayes.",
-        _advice(result, judgement),
-        _cause(result, judgement),
-        _size(result, judgement),
-        _sides(result, judgement),
+        " ".join(headline),
+        _advice(result, judgement, whole),
+        explain(result),
+        _size(result, whole),
+        _sides(result, whole),
         _hyperprior(result),
         _assumptions(result),
     )
 
 
-def _advice(result: Comparison, judgement: Judgement) -> str:
+def _advice(result: Comparison, judgement: Judgement, whole: Judgement) -> str:
     share = f"The two match for {percent(judgement.share_agreeing)} of the {result.source.data.noun}s"
-    if not isinstance(result.shape_check, str) and result.shape_check.fires:
-        how = "add --methods mcmc-flexible" + ("" if result.request.mcmc else ", without --no-mcmc")
-        where = "they are in methods.csv" if "mcmc-flexible" in result.fits else how
-        return (
-            f"{share}, but both assume a shape of population that fits poorly. estimates.csv holds full Bayes "
-            f"with that shape; check it against the estimates of mcmc-flexible ({where})."
-        )
-    if judgement.verdict == AGREES:
+    if judgement.verdict != AGREES:
+        return f"Use the full-Bayes estimates. {share}; agreement needs 95%."
+    if whole.verdict == AGREES:
         return f"Either will do. {share}."
-    return f"Use the full-Bayes estimates. {share}; agreement needs 95%."
-
-
-def _cause(result: Comparison, judgement: Judgement) -> str:
-    data, posterior = result.source.data, result.exact.distinct
-    assert isinstance(posterior, Mixture)
-    name = result.exact.parameter("spread").name
-    spread = result.exact.population.to_dict("index")[name]
-    ends = f"{number(spread['lower'])} to {number(spread['upper'])}"
-    allowed = f"Full Bayes's {100 * result.request.level:.4g}% interval for {name} is {ends}"
-    if result.plug_in.at_boundary:
-        return (
-            f"The plug-in is at a boundary: {boundary_meaning(result.plug_in.estimate)}. {allowed}, as it averages "
-            "over every value that the data and the hyperprior leave open."
-        )
-    used = kind_weights(data)[1] > 0
-    left_out = percent(float((posterior.between_variance / posterior.sd**2)[used].max()))
-    fixed = f"The plug-in fixes {name} at {number(result.plug_in.hyper[name])}"
-    effect = "" if judgement.verdict == AGREES else " changes how far it shrinks, and"
-    return f"{fixed}. {allowed}. That doubt{effect} makes up {left_out}, at most, of a {result.source.data.noun}'s variance."
+    return (
+        f"Either will do. {share} under the standard model, and the data do not clearly speak against it. Our "
+        "estimates also give some weight to other shapes and to a trend with size, so they differ a little more."
+    )
 
 
 def _size(result: Comparison, judgement: Judgement) -> str:
@@ -129,7 +110,7 @@ def reference_name(result: Comparison) -> str:
 def _sides(result: Comparison, judgement: Judgement) -> str:
     reference = reference_name(result)
     if not judgement.sides_changed:
-        lower, upper = result.exact.distinct_interval(LEVEL)
+        lower, upper = result.recommended.distinct_interval(LEVEL)
         if result.threshold is None or lower.min() <= result.threshold <= upper.max():
             return f"No interval changes sides of {reference}."
         side = "above" if result.threshold < lower.min() else "below"
@@ -142,11 +123,10 @@ def _sides(result: Comparison, judgement: Judgement) -> str:
 
 def _hyperprior(result: Comparison) -> str:
     others = result.sensitivity[~result.sensitivity["in_use"]]
-    turned = others.loc[others["verdict"] != result.verdict, "hyperprior"]
-    outcome = (
-        f"The verdict changes under {', '.join(turned)}."
-        if len(turned)
-        else "The verdict is the same under each."
+    turned = others.loc[others["verdict"] != result.verdicts[result.plug_in.method], "hyperprior"]
+    verdict = "verdict on the spread alone" if result.evident else "verdict"
+    outcome = f"The {verdict} " + (
+        f"changes under {', '.join(turned)}." if len(turned) else "is the same under each."
     )
     return (
         f"{len(others)} other reasonable hyperpriors move full Bayes by at most "
@@ -156,11 +136,19 @@ def _hyperprior(result: Comparison) -> str:
 
 
 def _assumptions(result: Comparison) -> str:
-    model = standard(result.source.data).assumptions
-    if result.cautions:
-        evidence = "This table shows signs to the contrary; see the cautions."
-    elif isinstance(result.shape_check, str):
-        evidence = f"The population's shape was not checked: {result.shape_check}."
-    else:
-        evidence = "The checks found no sign to the contrary."
-    return f"The verdict does not say that the model is right: both methods assume {model}. {evidence}"
+    data, settings = result.source.data, result.request.settings
+    cautioned = " See the cautions." if result.cautions else ""
+    if result.averaged:
+        return (
+            "Full Bayes allows for other shapes of population and for a trend with size. Like the plug-in, it "
+            f"assumes independent units, whose noise is as the {data.name} family says.{cautioned}"
+        )
+    model = population_of(data, settings.population).assumptions
+    why = "" if settings.population or not data.rows_are_units else f" {_why_standard(data)}"
+    return f"The verdict does not say that the model is right: both methods assume {model}.{why}{cautioned}"
+
+
+def _why_standard(data: Likelihood) -> str:
+    if len(data.covariate_names) > MOST_COVARIATES:
+        return f"With more than {MOST_COVARIATES} covariates, no other shape or trend is tried."
+    return "This table says too little for another shape, or a trend with size, to be tried."

@@ -31,7 +31,9 @@ def remarks(estimates: Mapping[str, Estimate], source: Table) -> list[str]:
                 f"{name} gives 0 for {rows} ({labels}) only because no unit has the next count up; ignore that."
             )
         population = estimate.learnt and estimate.learnt.population
-        if estimate.converged and isinstance(population, FreeForm) and population.discrete:
+        # Among other methods, its verdict says as much; but a single point makes every chance 0 or 1.
+        worth_saying = estimate.converged and (len(estimates) == 1 or estimate.at_boundary)
+        if worth_saying and isinstance(population, FreeForm) and population.discrete:
             found.append(_overconfidence(name, source.shown(population.components.mean.ravel())))
     return found
 
@@ -51,9 +53,13 @@ def _failure(method: str, estimate: Estimate) -> str:
         causes = list(estimate.runs[0].diagnostics.problems)
     else:
         causes = [
-            f"its {name.replace('_', ' ')} is {value[0]:.2g}" for name, value in estimate.details.items()
+            f"its {name.replace('_', ' ')} is {value[0]:.2g}"
+            for name, value in estimate.details.items()
+            if name.endswith(("_error", "_gap"))
         ]
-    return f"{method} FAILED its checks ({'; '.join(causes)}). Do not use its values."
+    return (
+        f"{method} FAILED its checks ({'; '.join(causes) or 'it did not converge'}). Do not use its values."
+    )
 
 
 def boundary_meaning(estimate: Estimate) -> str:

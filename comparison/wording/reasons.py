@@ -1,0 +1,82 @@
+"""Each cause of a gap between the plug-in and full Bayes, in words."""
+
+import numpy as np
+
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
+from shrinklab.analytic.mixture import Mixture
+from shrinklab.analytic.populations.shapes import SHAPES, STANDARD
+from shrinklab.comparison.causes import SHAPE, SIZE, SPREAD
+from shrinklab.comparison.comparison import Comparison
+from shrinklab.comparison.fit import Fit
+from shrinklab.comparison.judgement import AGREES, kind_weights
+from shrinklab.comparison.wording.remarks import boundary_meaning
+from shrinklab.tables.words import number, percent, ranged
+
+CAUSE_NAMES = {SPREAD: "doubt about the spread", SIZE: "a trend with size", SHAPE: "the population's shape"}
+_LIKELY = 0.5
+
+
+def explain(result: Comparison) -> str:
+    """The causes that matter, largest first."""
+    details, told = result.recommended.details, {SPREAD, *result.evident}
+    if details.get("trend_probability", 0) > _LIKELY:
+        told.add(SIZE)
+    order = sorted(told, key=lambda cause: (-result.causes[cause], cause))
+    sentences = [{SPREAD: _spread, SIZE: _size, SHAPE: _shape}[cause](result) for cause in order]
+    if len(told) > 1:
+        parts = ", ".join(f"{cause} {share:.0%}" for cause, share in result.causes.items())
+        sentences.append(f"Parts of the gap: {parts}.")
+    return " ".join(sentences)
+
+
+def _spread(result: Comparison) -> str:
+    data, posterior, name = result.source.data, result.exact.distinct, result.exact.parameter("spread").name
+    assert isinstance(posterior, Mixture)
+    spread = result.exact.population.to_dict("index")[name]
+    whose = "The standard model's" if result.averaged else "Full Bayes's"
+    allowed = (
+        f"{whose} {100 * result.request.level:.4g}% interval for {name} is "
+        f"{number(spread['lower'])} to {number(spread['upper'])}"
+    )
+    if result.plug_in.at_boundary:
+        return (
+            f"The plug-in is at a boundary: {boundary_meaning(result.plug_in.estimate)}. {allowed}, as full Bayes "
+            "averages over every value that the data and the hyperprior leave open."
+        )
+    fixed = f"The plug-in fixes {name} at {number(result.plug_in.hyper[name])}. {allowed}."
+    if not result.exact.splits_variance:
+        return fixed
+    used = kind_weights(data)[1] > 0
+    left_out = percent(float(np.max((posterior.between_variance / posterior.sd**2)[used])))
+    effect = "" if result.verdicts[result.plug_in.method] == AGREES else " changes how far it shrinks, and"
+    return f"{fixed} That doubt{effect} makes up {left_out}, at most, of a {data.noun}'s variance."
+
+
+def _size(result: Comparison) -> str:
+    data, details = result.source.data, result.recommended.details
+    assert isinstance(data, UnitLikelihood)
+    sentence = (
+        f"Larger units tend to have {'higher' if details['trend_direction'] > 0 else 'lower'} values (probability "
+        f"{percent(details['trend_probability'])}), so small ones are shrunk towards their own level."
+    )
+    if data.no_effect is None:
+        return sentence
+    standard, ours = (_pooled(fit) for fit in (result.exact, result.recommended))
+    return (
+        f"{sentence} In a meta-analysis that may be publication bias, which no estimate here corrects: the pooled "
+        f"value is {ours} with the trend, which counts every unit alike, and {standard} under the standard model."
+    )
+
+
+def _pooled(fit: Fit) -> str:
+    return ranged(*fit.source.shown(fit.pooled[["median", "lower", "upper"]].to_numpy(float)))
+
+
+def _shape(result: Comparison) -> str:
+    data, weights = result.source.data, result.recommended.populations
+    assert isinstance(data, UnitLikelihood)
+    best = SHAPES[str(weights.drop(STANDARD.name).idxmax())]
+    return (
+        f"One {data.scale.name} population fits these units poorly (weight {percent(weights[STANDARD.name])}). "
+        f"The likeliest other is {best.name}: {best.summary} ({percent(weights[best.name])})."
+    )
