@@ -125,7 +125,7 @@ class Normal(NaturalLikelihood):
     def quick_log_marginal(self, prior: Kernel, units: Units) -> Array:
         if not self.informative[:, units].all():
             return self.log_marginal(prior, units)
-        variance = prior.variance + self.se[:, units, None] ** 2
+        variance = _normal_variance(prior) + self.se[:, units, None] ** 2
         terms = self.raw[:, units, None] - prior.mean
         terms *= terms
         terms /= variance
