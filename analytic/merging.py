@@ -11,9 +11,9 @@ from shrinklab.analytic.base import Array, Index, Mask
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.likelihoods.probes import probe_units
 from shrinklab.analytic.mixture import Mixture, mixture_moments
-from shrinklab.analytic.numerics.threads import on_one_thread
 from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.numerics.floors import TINY
+from shrinklab.analytic.numerics.threads import on_one_thread
 
 _PROBES = 8
 _MOST_GROUPS, _FEWEST_GROUPS, _MOST_CELLS = 32, 8, 8_000_000

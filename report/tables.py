@@ -108,7 +108,7 @@ def population(view: View) -> TextTable:
     names, rows = list(frames[1].index), []
     caption = f"Medians and {view.level_text} intervals. A plug-in has no interval for what it fixes."
     if result.averaged:
-        caption += " The standard model is full Bayes with one shape and no trend; the last column averages over others."
+        caption += " The standard model is full Bayes with one shape and no trend."
     glosses = {}
     if view.source.covariate_names:
         at_means = dict.fromkeys([POOLED, NEW_UNIT], ", at the covariates' means")
@@ -196,7 +196,8 @@ def sensitivity(view: View) -> TextTable:
         ["hyperprior", f"median {spread}", "largest shift", "largest gap", "median sd ratio", "the plug-in"],
         rows,
         "The method exact under each hyperprior, against exact under the one in use. A relative Cauchy is for the "
-        f"spread, in multiples of the noise. A beta hyperprior is for the share, from 0 to 1, by which a typical {view.noun} is shrunk.",
+        f"spread, in multiples of the noise. A beta hyperprior is for the share, from 0 to 1, "
+        f"by which a typical {view.noun} is shrunk.",
         (5,),
     )
 

@@ -222,8 +222,8 @@ def funnel(view: View) -> Drawn:
     approximate, margin = ("", "") if by_se else ("approximate ", " by over half a count")
     return Drawn(
         figure,
-        f"Raw values against their precision, with {approximate}{view.level_text} limits at the standard model's median "
-        f"hyperparameters; {outside} of the units lie outside the solid limits{margin}. Many points outside the "
+        f"Raw values against their precision, with {approximate}{view.level_text} limits at the standard model's "
+        f"median hyperparameters; {outside} of the units lie outside the solid limits{margin}. Many points outside the "
         "dashed limits mean that units really differ. A lopsided funnel suggests that small units differ from "
         f"large ones. {chosen}",
     )

@@ -301,7 +301,7 @@ def from_events(roles: Roles) -> Converted:
         ),
     ]
     note = _two_arm_note(roles, measure, "events")
-    return _normal(roles, estimate, se, "events1", measure, note, remarks)
+    return _sized(_normal(roles, estimate, se, "events1", measure, note, remarks), arms[1], arms[3])
 
 
 def from_means(roles: Roles) -> Converted:
@@ -317,7 +317,13 @@ def from_means(roles: Roles) -> Converted:
         share=0.2,
     )
     estimate, se = effects.from_means(measure, **values)
-    return _normal(roles, estimate, se, "sd1", measure, _two_arm_note(roles, measure, "mean"), [small])
+    converted = _normal(roles, estimate, se, "sd1", measure, _two_arm_note(roles, measure, "mean"), [small])
+    return _sized(converted, values["n1"], values["n2"])
+
+
+def _sized(converted: Converted, n1: Array, n2: Array) -> Converted:
+    """An effect size's se depends on its value by arithmetic, so a trend with size goes by the arms' totals."""
+    return replace(converted, arrays=converted.arrays | {"size": n1 * n2 / np.maximum(n1 + n2, 1)})
 
 
 def _two_arm_note(roles: Roles, measure: str, role: str) -> str:

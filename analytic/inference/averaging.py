@@ -12,8 +12,8 @@ from shrinklab.analytic.inference.importance import Stream, Weighted, calibrated
 from shrinklab.analytic.inference.modes import Modes, Surface, climb
 from shrinklab.analytic.inference.proposals import log_sum
 from shrinklab.analytic.likelihoods.probes import outlying_units, probe_units
-from shrinklab.analytic.numerics.threads import on_one_thread
 from shrinklab.analytic.numerics.arrays import evenly_weighted
+from shrinklab.analytic.numerics.threads import on_one_thread
 from shrinklab.analytic.populations.candidate import Candidate
 from shrinklab.analytic.populations.frame import Frame
 from shrinklab.analytic.populations.shaped import Shaped

@@ -1,0 +1,42 @@
+"""Each shape's PyMC model against importance sampling."""
+
+import numpy as np
+import pytest
+
+import shrinklab
+from shrinklab.models import shaped
+
+pytestmark = pytest.mark.xdist_group("pymc")
+SAMPLER = shrinklab.Sampler(draws=1000, tune=500)
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "population"),
+    [("bcg", "normal", "sparse"), ("baseball", "binomial", "heavy-tailed"), ("pumps", "poisson", "mixture")],
+)
+def test_sampling_agrees_with_exact(name, family, population):
+    table = shrinklab.example(name)
+    sampled = shrinklab.shrink(table, family, "mcmc", population=population, sampler=SAMPLER)
+    exact = shrinklab.shrink(table, family, "exact", population=population).table
+    assert (np.abs(sampled.table["mean"] - exact["mean"]) / exact["sd"]).max() < 0.08
+    assert {*sampled.hyper, "theta"} == set(sampled.posterior["posterior"])
+    assert {"log_likelihood", "log_prior", "posterior_predictive"} <= set(sampled.posterior.children)
+
+
+def test_a_wrong_density_is_caught(monkeypatch):
+    right = shaped.part_of
+    monkeypatch.setattr(
+        shaped,
+        "part_of",
+        lambda *which: lambda data, levels, spreads: right(*which)(data, levels, 2 * spreads),
+    )
+    with pytest.raises(shrinklab.ChecksFailed, match="differ from exact"):
+        shrinklab.shrink(
+            shrinklab.example("bcg"), "normal", "mcmc", population="heavy-tailed", sampler=SAMPLER
+        )
+
+
+def test_the_public_model_names_its_hyperparameters():
+    table = shrinklab.example("bcg").assign(x=np.arange(13.0))
+    model = shrinklab.model(table, "normal", population="sparse", covariates="x")
+    assert {"mu", "tau", "slope", "null_share", "shares", "levels", "spreads"} <= set(model.named_vars)
