@@ -173,7 +173,7 @@ def _doubt(predictor: Predictor, values: Array, at: Index, *, first: bool) -> st
         return "may be an identifier"
     if not all_differ or name[-1].isdigit():
         return None
-    if _consecutive(distinct) and distinct[0] in (0, 1) and (first or many):
+    if _consecutive(distinct) and distinct[0] in (0, 1) and (many or (first and (values == distinct).all())):
         return "counts the rows"
     one_length = first and long and len(str(int(distinct[0]))) == len(str(int(distinct[-1])))
     coded = many and (one_length or _consecutive(distinct)) and not _CALENDAR.search(name)

@@ -42,7 +42,12 @@ def find_labels(
             return column, []
         elif 2 * sum(bool(_CODE.fullmatch(cell)) for cell in cells) > len(cells):
             codes.append(column)
-    return (codes[0], []) if codes else (None, repeating)
+    if codes:
+        return codes[0], []
+    # A first column that numbers the rows, as in metafor's data, shows that each is a unit of its own.
+    first = sheet.columns[0].take(at).text.to_pylist()
+    numbered = sheet.columns[0] in spare and all(map(str.isdecimal, first)) and len(set(first)) == len(first)
+    return None, [] if numbered and sheet.columns[0].name else repeating
 
 
 def ask_for_labels(sheet: Sheet, repeating: list[Column]) -> InputError:

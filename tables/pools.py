@@ -74,7 +74,8 @@ def likeness(effects: Effects, row: int, members: Index) -> Likeness:
             same_value = min(1.0, 2 * slack / np.sqrt(2 * np.pi * (1 + plain + between)))
             same_se = min(1.0, 2 * se_slack / _LOG_SE_RANGE)
             # Rarely is one study as precise as many together.
-            outweighs = 2.0 ** (2 - 1 / (weights @ weights))
+            blurred = se_slack > _NEAR_LOG_SE and variances.min() <= 1  # rounding hides whether this one is
+            outweighs = 1.0 if blurred else 2.0 ** (2 - 1 / (weights @ weights))
             chance = min(chance, same_value * same_se * outweighs)
     return Likeness(near, chance)
 

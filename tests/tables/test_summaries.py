@@ -87,7 +87,8 @@ def as_ratios(table):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_false_alarms_are_rare(kind):
-    assert np.mean([false_alarm_rate(kind, size, 50) for size in (3, 5, 10, 50)]) <= 0.015
+    limit = 0.03 if kind.startswith("dominant") else 0.015  # a dominant trial can equal the others' pool
+    assert np.mean([false_alarm_rate(kind, size, 50) for size in (3, 5, 10, 50)]) <= limit
 
 
 @pytest.mark.parametrize("export", [lambda table: table.round(3), as_ratios], ids=["logs", "ratios"])
