@@ -149,6 +149,7 @@ def fit(
 
     Examples
     --------
+    >>> from shrinklab.analytic import Normal
     >>> fit(Normal([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])).mean[0].round(2)
     np.float64(10.85)
     """

@@ -215,7 +215,7 @@ def populations(view: View) -> TextTable | None:
     caption = "Full Bayes averages over these shapes, by how well each accounts for the data. " + (
         f"The probability of a trend with size is {percent(trend)}."
         if trend
-        else "The units are too alike in size to show a trend."
+        else "Size varies too little, beyond any covariates, to show a trend."
     )
     return TextTable(["population", "", "weight"], rows, caption, (1,))
 

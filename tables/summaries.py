@@ -26,6 +26,7 @@ _SURE_POOL_BITS = (
 )
 _EDGE_BITS = 2.0  # a pool most often stands first or last, so less is enough to ask about it there
 _WORD_BITS, _BLANK_BITS = 16.0, 5.0  # what a summary's word, or a missing label, adds
+_NUMBERED_BITS = 4.0  # what it takes away when no row has a name of its own
 _SUBTOTALLED_SHARE = 0.25  # subtotals that cover less of a table are taken for chance
 _MOST_ROWS_SEARCHED = 20_000  # in a longer table, subtotals are sought only if its start has some
 _MOST_ROWS_SCANNED = 1000  # one by one, for pools that no label points to
@@ -34,6 +35,7 @@ _MOST_SPARE_COLUMNS = 25
 _OTHER_SUMMED_COLUMNS = 3
 _ARM_ROLES = ("events1", "n1", "events2", "n2")
 
+_NUMBERED = r"[a-z]*[ _#-]?\d{1,3}"
 _ASIDE = r":?( *\(.*)?"
 _VAGUE = (
     r"overall|pooled|combined|summary|sum|average|mean|all \w+s|(effects?|[rf]e) model|prediction interval"
@@ -63,6 +65,7 @@ class SummarySearch:
     rows_are_units: bool
     pool_bits: float = _ENOUGH_BITS
     edge_bits: float = _EDGE_BITS
+    search_bits: float = 0.0  # what it costs to have looked in many groups
 
     def find(self) -> Summaries:
         found = sure = self._by_arithmetic()
@@ -82,8 +85,16 @@ class SummarySearch:
                 sizes = np.bincount(codes)
                 of_sums = (sizes > 1) & (2 * np.bincount(codes, sure) > sizes)
                 sure &= ~of_sums[codes] | (self._hints > 0)
-                for at in self.by.members():
-                    sure[self._among(at)] = True
+                groups = list(self.by.members())
+                having = [at for at in groups if len(self._among(at))]
+                # Where only a few of many groups seem to have one, each group was another chance of a coincidence.
+                search = (
+                    self
+                    if 2 * len(having) >= len(groups)
+                    else replace(self, search_bits=np.log2(len(groups)))
+                )
+                for at in having:
+                    sure[search._among(at)] = True
             return sure & self.kept
 
     # What the labels say.
@@ -111,6 +122,13 @@ class SummarySearch:
         if label is not None and 2 * label.blank[self.kept].sum() < self.kept.sum():
             return np.maximum(hints, label.blank * _BLANK_BITS)
         return hints
+
+    @cached_property
+    def _handicap(self) -> float:
+        """Whoever adds a summary row names it, so it is far less likely among rows that are only numbered."""
+        label = self.roles.sheet.label
+        numbered = label is None or matches(label.text[:_MOST_ROWS_SCANNED], _NUMBERED).all()
+        return self.search_bits + (_NUMBERED_BITS if numbered else 0.0)
 
     def _with_labelled(self, sure: Mask) -> Summaries:
         """Add the rows that are called summaries, though the other rows do not add up to them."""
@@ -222,7 +240,7 @@ class SummarySearch:
         return at[:0]
 
     def _sums_in(self, at: Index, columns: list[Addends]) -> Index:
-        hints = self._hints[at]
+        hints = self._hints[at] - self._handicap
         rows, bits = group_sums(columns, np.zeros(len(at), dtype=np.intp))
         if len(rows) and bits[0] + hints[rows[0]] >= _ENOUGH_BITS:
             return rows
@@ -315,7 +333,7 @@ class SummarySearch:
         if len(members) < 2:
             return False
         near, chance = likeness(self._effects, row, members)
-        if -np.log2(chance) + (self._hints[row] if chance < 1 else 0) >= enough:
+        if -np.log2(chance) + (self._hints[row] if chance < 1 else 0) >= enough + self._handicap:
             return True
         return near and (bool(self._worded[row]) or self._adds_up_elsewhere(row, members))
 

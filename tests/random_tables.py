@@ -14,7 +14,9 @@ from shrinklab.analytic import METHODS, Binomial, Normal, NotApplicable, Poisson
 
 FAMILIES = ("normal", "binomial", "poisson", "ridge")
 # Slow methods run on every nth table.
-EVERY = {"bootstrap": 50, "npmle": 10}
+EVERY = {"bootstrap": 50, "npmle": 10, "adaptive": 10}
+# Each other shape of population is fitted to every nth table, in turn.
+OTHER_SHAPES, EVERY_SHAPE = ("heavy-tailed", "sparse", "mixture"), 29
 
 
 def log_uniform(rng, low, high, size=None):
@@ -59,13 +61,18 @@ def random_table(family, seed, most_units=2000, most_count=1e9):
 def faults(data, seed):
     """What is wrong with each method's answer; and which methods declined."""
     found, declined = [], []
-    for name, method in METHODS.items():
-        if data.name not in method.families or name == "fixed" or seed % EVERY.get(name, 1):
-            continue
+    cases = [
+        (name, method, None)
+        for name, method in METHODS.items()
+        if data.name in method.families and name != "fixed" and not seed % EVERY.get(name, 1)
+    ]
+    if seed % EVERY_SHAPE == 0:
+        cases += [(name, METHODS[name], OTHER_SHAPES[seed % 3]) for name in ("ml", "exact")]
+    for name, method, population in cases:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error")
-                estimate = fit(data, name)
+                estimate = fit(data, name, population=population)
                 lower, upper = estimate.interval()
                 checks = {"mean": np.isfinite(estimate.mean).all(), "convergence": estimate.converged}
                 if method.gives != "values":

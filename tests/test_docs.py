@@ -94,6 +94,10 @@ def write_the_readers_own_files():
     pd.DataFrame({"variant": list("ABC"), "clicks": [9, 14, 30], "views": 200}).to_excel(
         "ab.xlsx", index=False
     )
+    Path("hospitals.csv").write_text(
+        "Hospital,State,Beds,Readmissions,Discharges\nAsh,TX,90,12,80\nElm,TX,40,Too Few to Report,20\n"
+        "Fir,OH,75,31,150\nOak,OH,60,9,70\nNational,,,5200,32000\n"
+    )
     Path("estimates.csv").write_text("unit,mean\n'007,1\n")
 
 

@@ -36,7 +36,8 @@ def probe_units(table: UnitLikelihood, count: int) -> Index:
     # Value counts for more than size, and the bulk keeps its share beside a far outlier.
     features = np.stack([column[units] for column in columns])
     features[1:] -= features[1:].mean(axis=1, keepdims=True)
-    features[1:] /= 2 * np.maximum(features[1:].std(axis=1, keepdims=True), TINY)
+    varied = np.ptp(features[1:], axis=1, keepdims=True) > 0
+    features[1:] /= 2 * np.where(varied, features[1:].std(axis=1, keepdims=True), np.inf)
     features[0] = 3 * np.arcsinh(features[0] / max(4 * np.abs(features[0]).mean(), TINY))
     chosen, distance = [], (features**2).sum(axis=0) * -1.0
     for turn in range(count):

@@ -15,6 +15,8 @@ _KNOTS = np.array([0.005, 0.5, 0.995])
 _SIZE_POINTS = 16
 # Sizes that differ by less than this, in the sd of their logs, leave no room for a trend.
 _LEAST_SIZE_SPREAD = 0.02
+# Covariates that leave less than this share of its variance stand for size themselves.
+_LEAST_SIZE_LEFT = 0.25
 
 
 class Frame:
@@ -36,6 +38,7 @@ class Frame:
         weights = self._weight / (self._noise + self._variance_about(pooled))
         covariates = table.covariates[:, used]
         design, to_user = balanced_design(covariates, weights[None] ** 2, table.covariate_names)
+        self._design = design[0]
         fitted = np.vecmat(weights * self._raw / weights.sum(), design[0])
         mean = table.inside(fitted[0], self._total_precision)
         stretch = self.scale.stretch(mean)
@@ -91,6 +94,13 @@ class Frame:
 
     @cached_property
     def size_scores(self) -> Array | None:
-        """The standardised log size at each knot; None if the units are all of one size."""
+        """The standardised log size at each knot; None if size hardly varies, beyond what covariates tell of it."""
         logs = self.size_points @ self.knots
-        return (self.knots - logs.mean()) / logs.std() if logs.std() > _LEAST_SIZE_SPREAD else None
+        if logs.std() < _LEAST_SIZE_SPREAD:
+            return None
+        if len(self.slopes):
+            centred = self._log_size - self._log_size.mean()
+            left = centred - self._design @ np.linalg.lstsq(self._design, centred)[0]
+            if left @ left < _LEAST_SIZE_LEFT * (centred @ centred):
+                return None
+        return (self.knots - logs.mean()) / logs.std()

@@ -55,6 +55,9 @@ class Shaped(Parametric[UnitLikelihood]):
         points, count = frame.size_points, hyper["shares"].shape[-1]
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             reported = matched(self.data.scale, hyper, points)
+        # A point at the very end of the scale has neither variance nor room for any.
+        spread = self.spread.name
+        reported[spread] = np.where(np.isnan(reported[spread]), np.inf, reported[spread])
         # Each node takes one of the table's sizes, so that together they average over all of them.
         sizes = points[(np.arange(count) * _GOLDEN % 1 * len(points)).astype(np.intp)]
         slopes = dict(zip(self.names_of("slope"), hyper["slopes"], strict=True))

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 from shrinklab.analytic import Binomial, Normal, Poisson, fit
-from shrinklab.studies.divergence.scenarios import Coefficients, Units, standardised
+from shrinklab.studies.divergence.scenarios import RegressionScenario, UnitScenario, standardised
 
 
 def scenario(family, units, shrinkage):
     rng = np.random.default_rng(units)
     sizes, zeros = np.exp(0.7 * rng.normal(size=units)), np.zeros(units)
     if family == "ridge":
-        return Coefficients(standardised(rng.normal(size=(60, units))), shrinkage)
+        return RegressionScenario(standardised(rng.normal(size=(60, units))), shrinkage)
     design, mean = {
         "normal": (Normal(zeros, sizes**-0.5), 0.0),
         "binomial": (Binomial(zeros, np.ceil(30 * sizes)), 0.2),
         "poisson": (Poisson(zeros, sizes), 5.0),
     }[family]
-    return Units(design, shrinkage, mean=mean)
+    return UnitScenario(design, shrinkage, mean=mean)
 
 
 def mean_and_error(values):

@@ -66,7 +66,14 @@ def test_a_seed_fixes_every_number_and_a_rerun_leaves_nothing_stale():
     for out, seed in (("a", "1"), ("b", "1")):
         assert run("example", "eight-schools", "--out", out, "--seed", seed).exit_code == 0
     first, second = files_in("a"), files_in("b")
-    assert set(first) == {"estimates.csv", "methods.csv", "summary.json", "posterior.nc", "report.html"}
+    assert set(first) == {
+        "estimates.csv",
+        "methods.csv",
+        "summary.json",
+        "population.json",
+        "posterior.nc",
+        "report.html",
+    }
     assert all(first[name] == second[name] for name in ("estimates.csv", "methods.csv", "summary.json"))
     run("example", "eight-schools", "--out", "b", "--seed", "2", "--no-mcmc")
     assert "posterior.nc" not in files_in("b") and files_in("b")["estimates.csv"] != first["estimates.csv"]

@@ -14,7 +14,7 @@ from shrinklab.report import arviz_section, comparison_page
 
 pytestmark = pytest.mark.xdist_group("pymc")
 
-FILES = {"estimates.csv", "methods.csv", "summary.json", "report.html", "posterior.nc"}
+FILES = {"population.json", "estimates.csv", "methods.csv", "summary.json", "report.html", "posterior.nc"}
 
 
 def crash(*_, **__):
@@ -49,7 +49,7 @@ def run_and_check(words, *options):
             ["posterior.nc", "the ArviZ section of mcmc"],
             {"posterior.nc"},
         ),
-        ("shrinklab.report.arviz_section.Run.summary", ["the ArviZ section of mcmc"], set()),
+        ("shrinklab.report.arviz_section.Trace.summary", ["the ArviZ section of mcmc"], set()),
         ("shrinklab.report.arviz_section._plot", ['the figure "Energy"'], set()),
     ],
 )

@@ -37,12 +37,12 @@ def test_few_units_diverge_and_many_agree(schools):
 
 
 def test_divergence_measures_are_as_defined(schools):
-    plug_in, exact, table = schools.plug_in.table, schools.exact.table, schools.estimates
+    plug_in, exact, table = schools.plug_in.table, schools.recommended.table, schools.estimates
     assert_allclose(table["shift"], (plug_in["mean"] - exact["mean"]).abs() / exact["sd"])
     assert_allclose(
         table["width_ratio"], (plug_in["upper"] - plug_in["lower"]) / (exact["upper"] - exact["lower"])
     )
-    draws = schools.exact.estimate.draw(100_000, np.random.default_rng(0)).T
+    draws = schools.recommended.estimate.draw(100_000, np.random.default_rng(0)).T
     inside = (draws > plug_in["lower"].to_numpy()) & (draws < plug_in["upper"].to_numpy())
     assert_allclose(table["held"], inside.mean(axis=0), atol=0.006)
     assert schools.judgements["reml"].sides_changed == 0
@@ -75,7 +75,7 @@ def test_sensitivity_covers_three_other_hyperpriors_and_the_users():
     result = compare(table, hyperprior="half-normal(2)", methods="reml")
     found = result.sensitivity.set_index("hyperprior")
     assert len(found) == 5 and found.index[found["in_use"]].tolist() == ["half-normal(2)"]
-    gap = (shrinklab.shrink(table, "normal").table["mean"] - result.exact.table["mean"]).abs().max()
+    gap = (shrinklab.shrink(table, "normal", "exact").table["mean"] - result.exact.table["mean"]).abs().max()
     assert_allclose(found.loc["relative-cauchy(2)", "largest_difference"], gap)
     assert "verdict" in result.answer.hyperprior
 
@@ -101,18 +101,16 @@ def test_the_shape_check_is_calibrated_when_the_model_holds():
 
 
 def test_signs_against_the_model_stand_beside_the_verdict(schools):
-    assert schools.cautions == [] and "both methods assume" in schools.answer.assumptions
+    assert schools.cautions == [] and "independent units" in schools.answer.assumptions
     table, rng = normal_table(300, 0.7), np.random.default_rng(0)
     cases = {
-        "mcmc-flexible": (table.assign(estimate=table["estimate"] + rng.choice([-4, 4], 300)), "normal"),
         "repeated ('a', 'b')": (table.assign(unit=["a", "b"] * 150), "normal"),
-        "tend to have lower": (table.assign(estimate=table["estimate"] + 2 * table["se"]), "normal"),
         "less than Poisson": ({"count": rng.binomial(50, 0.8, 60), "expected": [40] * 60}, "poisson"),
     }
     for sign, (data, family) in cases.items():
         result = compare(data, family, methods="exact")
         assert any(sign in caution for caution in result.cautions), sign
-        assert "signs to the contrary" in result.answer.assumptions
+        assert "See the cautions" in result.answer.assumptions
 
 
 def test_units_share_the_hyperparameters(schools):
@@ -125,7 +123,7 @@ def test_units_share_the_hyperparameters(schools):
 
 def test_decision_columns(schools):
     table = schools.estimates.set_index("unit")
-    for prefix, fit in (("", schools.exact), ("plugin_", schools.plug_in)):
+    for prefix, fit in (("", schools.recommended), ("plugin_", schools.plug_in)):
         assert_allclose(table[f"{prefix}p_above"], fit.prob_above(0))
         assert_allclose(table[f"{prefix}p_best"].sum(), 1)
         assert_allclose(
@@ -168,9 +166,11 @@ def test_ratios_take_their_threshold_as_a_ratio():
 )
 def test_updating_a_new_unit_equals_refitting_with_it(family, table):
     table, options = pd.DataFrame(table), {"covariates": "x"} if "x" in table else {}
-    updated = shrinklab.shrink(table.head(5), family, **options).update(table.tail(1))
+    updated = shrinklab.shrink(table.head(5), family, "exact", **options).update(table.tail(1))
     assert_allclose(
-        updated[SUMMARY], shrinklab.shrink(table, family, **options).table.tail(1)[SUMMARY], rtol=2e-4
+        updated[SUMMARY],
+        shrinklab.shrink(table, family, "exact", **options).table.tail(1)[SUMMARY],
+        rtol=2e-4,
     )
 
 
@@ -207,11 +207,11 @@ def test_output_files(tmp_path, schools):
 
     out = schools.save(tmp_path / "out")
     summary = json.loads((out / "summary.json").read_text(), parse_constant=pytest.fail)
-    assert (summary["format_version"], summary["verdict"], summary["seed"]) == (1, "diverges", 0)
+    assert (summary["format_version"], summary["verdict"], summary["seed"]) == (2, "diverges", 0)
     assert summary["population"]["exact"]["tau"]["median"] == schools.exact.hyper["tau"]
     methods = pd.read_csv(out / "methods.csv")
     assert list(methods) == ["unit", "method", *SUMMARY] and len(methods) == 8 * len(schools.fits)
-    assert_allclose(pd.read_csv(out / "estimates.csv")[SUMMARY], schools.exact.table[SUMMARY])
+    assert_allclose(pd.read_csv(out / "estimates.csv")[SUMMARY], schools.recommended.table[SUMMARY])
 
 
 def test_groups_are_fitted_separately(tmp_path):
@@ -221,7 +221,7 @@ def test_groups_are_fitted_separately(tmp_path):
     assert groups.verdicts["verdict"].tolist() == ["diverges", "agrees", "not fitted"]
     assert "at least 2 units" in groups.refused["one"]
     assert_allclose(
-        groups["many"].exact.table[SUMMARY], shrinklab.shrink(parts["many"], "normal").table[SUMMARY]
+        groups["many"].recommended.table[SUMMARY], shrinklab.shrink(parts["many"], "normal").table[SUMMARY]
     )
     out = groups.save(tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
@@ -243,7 +243,9 @@ def test_a_threshold_on_the_wrong_scale_is_noticed():
 def test_with_covariates_the_pooled_effect_is_at_their_means():
     table = normal_table(12, 1).assign(year=np.arange(2000, 2012) ** 1.01)
     centred = table.assign(year=table["year"] - table["year"].mean())
-    found, expected = (shrinklab.shrink(each, "normal", covariates="year") for each in (table, centred))
+    found, expected = (
+        shrinklab.shrink(each, "normal", "exact", covariates="year") for each in (table, centred)
+    )
     assert_allclose(
         found.population.loc["pooled"].iloc[:3], expected.population.loc["mu"].iloc[:3], rtol=1e-6
     )

@@ -207,7 +207,7 @@ def test_ratios_are_ratios_on_log_axes():
     (axes,) = result.figure("forest").axes
     assert axes.get_xscale() == "log"
     np.testing.assert_allclose(
-        line(axes, "full-Bayes estimate").get_xdata(), np.exp(result.exact.table["mean"])
+        line(axes, "full-Bayes estimate").get_xdata(), np.exp(result.recommended.table["mean"])
     )
     # metafor's REML risk ratio for these trials is 0.4894 (0.3441 to 0.6962).
     assert "0.489 (0.344 to 0.696)" in [text.get_text() for text in axes.texts]
@@ -216,7 +216,7 @@ def test_ratios_are_ratios_on_log_axes():
 def test_the_posterior_curve_of_tau_matches_direct_integration():
     table = shrinklab.example("eight-schools")
     axes = example("eight-schools", "normal", hyperprior="beta(0.5,1)").figure("hyperparameters").axes[0]
-    tau, height = (values[40:-40] for values in line(axes, "full Bayes posterior").get_data())
+    tau, height = (values[40:-40] for values in line(axes, "posterior, standard model").get_data())
     weights, typical = 1 / (table["se"].to_numpy() ** 2 + tau[:, None] ** 2), table["se"].median()
     gaps = table["estimate"].to_numpy() - (weights @ table["estimate"].to_numpy() / weights.sum(1))[:, None]
     likelihood = np.sqrt(weights.prod(1) / weights.sum(1)) * np.exp(-(weights * gaps**2).sum(1) / 2)

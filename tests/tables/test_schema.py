@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import shrinklab
 from shrinklab.analytic import FAMILIES
 from shrinklab.analytic.base import InputError
-from shrinklab.analytic.family import require
+from shrinklab.analytic.likelihoods.checks import require
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.tables.schema import Schema
 from shrinklab.tables.table import TableOptions, load_table

@@ -178,3 +178,12 @@ if __name__ == "__main__":
     print(f"{'rows':20}", *(f"{size:6}" for size in lengths))
     for kind in KINDS:
         print(f"{kind:20}", *(f"{false_alarm_rate(kind, size, tables):6.3f}" for size in lengths), flush=True)
+
+
+def test_many_groups_are_not_many_chances_of_a_false_alarm():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        exposure = np.ceil(6 * np.exp(rng.normal(size=600)))
+        table = {"count": rng.poisson(0.2 * exposure), "exposure": exposure, "unit": list("ABCDEF") * 100}
+        groups = load_groups(table | {"site": np.repeat(np.arange(100), 6)}, "poisson", "site")
+        assert len(groups.tables) == 100
