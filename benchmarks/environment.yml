@@ -3,6 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - r-ashr
   - r-base
   - r-jsonlite
   - r-mass

@@ -6,6 +6,7 @@ peers <- list(
   metafor = function() sqrt(metafor::rma(table$estimate, sei = table$se, method = "REML")$tau2),
   VGAM = function() sum(VGAM::Coef(VGAM::vglm(cbind(successes, trials - successes) ~ 1, VGAM::betabinomialff, data = table))),
   glm.nb = function() MASS::glm.nb(count ~ offset(log(exposure)), data = table)$theta,
+  ashr = function() ashr::get_pm(ashr::ash(table$estimate, table$se, mixcompdist = "normal")),
   mixsqp = function() {
     grid <- seq(min(table$estimate), max(table$estimate), length.out = 300)
     likelihood <- dnorm(outer(table$estimate, grid, "-") / table$se) / table$se

@@ -2,6 +2,7 @@
 
 import sys
 
+import adaptive
 import full_bayes
 import plug_ins
 import product
@@ -14,6 +15,7 @@ SECTIONS = {
     "plug-ins": plug_ins.hyperparameters,
     "ridge": plug_ins.ridge,
     "npmle": plug_ins.npmle,
+    "adaptive": adaptive.against_ashr,
     "start-up": product.start_up,
     "command-line": product.command_line,
     "features": product.features,
@@ -23,6 +25,6 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):
         sys.exit(f"No section {unknown.pop()!r}; choose from {', '.join(SECTIONS)}.")
     if RSCRIPT is None:
-        print("R was not found in .env-r, so metafor, VGAM, glm.nb and mixsqp are left out.")
+        print("R was not found in .env-r, so metafor, VGAM, glm.nb, mixsqp and ashr are left out.")
     for name in sys.argv[1:] or SECTIONS:
         SECTIONS[name]()

@@ -187,7 +187,7 @@ def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
     standard = None if candidate.fixed_level is not None else _standard_mode(frame, hyperprior).x[:, 0]
     rough = climb(Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH)
     surface = Surface(candidate, *frame.table.collapsed(), with_prior=False)
-    best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH / 3)
+    best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH)
     pooled = best.x.copy()
     pooled[candidate.n_linear] = _POOLED_U
     at_boundary = surface.height(pooled)[0] > best.height[0] - _NO_GAIN

@@ -26,6 +26,7 @@ class Shape(ABC):
     centred: ClassVar[bool] = (
         False  # whether its components lie about their common centre, rather than about the first
     )
+    measured: ClassVar[slice] = slice(None)  # the components that count towards its root mean square
     has_spike: ClassVar[bool] = False  # its first component is a point, at no effect where there is one
 
     def __eq__(self, other: object) -> bool:
@@ -48,7 +49,7 @@ class Shape(ABC):
         shares = shares / shares.sum(axis=0)
         if self.centred:
             places = places - (shares * places).sum(axis=0)
-        size = math.sqrt((shares * (places**2 + widths**2)).sum(axis=0))
+        size = math.sqrt((shares * (places**2 + widths**2))[self.measured].sum(axis=0))
         return shares, places / size, widths / size
 
 
@@ -95,11 +96,12 @@ class Sparse(Shape):
         Parameter("null_share", "shape", "linear", "The null share is the part of the units in the spike."),
     )
     has_spike = True
+    measured = slice(3)  # the data seldom show whether there are giants, and would leave the total unknown
 
     def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
         second, third, size = -0.7 + 1.2 * z[1], -3.5 + z[5], math.exp(0.5 + 0.5 * z[2])
         first = -1.5 + 1.7 * z[0] - math.logaddexp(0.0, math.logaddexp(second, third))
-        leans = math.clip(0.1 * z[3:5] + 0.25 * z[3:5] ** 3, -_FULL_LEAN, _FULL_LEAN)
+        leans = math.clip(z[3:5] * (0.1 + 0.25 * z[3:5] ** 2), -_FULL_LEAN, _FULL_LEAN)
         return (
             [0 * one, first, first + second, first + third],
             [0 * one, math.tanh(leans[0]), size * math.tanh(leans[1]), 0 * one],

@@ -60,7 +60,7 @@ def sparse_sample():
     )
     shares = np.vstack([1 - real, real * slabs])
     sizes = np.stack([0 * real, 1 + 0 * real, np.exp(0.5 + 0.5 * z[2]), np.exp(1.5 + 0.8 * z[6])])
-    sizes *= size / np.sqrt((shares * sizes**2).sum(axis=0))
+    sizes *= size / np.sqrt((shares * sizes**2)[:3].sum(axis=0))
     lean = np.tanh(np.vstack([0 * real, 0.1 * z[3:5] + 0.25 * z[3:5] ** 3, 0 * real]))
     return shares, sizes * lean, sizes * np.sqrt(1 - lean**2), 0.0
 
