@@ -10,7 +10,8 @@ from shrinklab.analytic import Binomial, Normal, Poisson
 SD, LOG_SE_SD, CORRELATION = 1.5, 0.5, 0.6
 # For counts, an effect of 1 moves the logit or log by this: about a typical unit's standard error.
 LINK_UNIT = 0.4
-_EDGES = np.sinh(np.linspace(-5, 5, 1601)) * 0.4
+# It has a point at 0, for a spike to fall on.
+_GRID = np.sinh(np.linspace(-5, 5, 1601)) * 0.4
 
 
 def _mixture(*parts):
@@ -39,6 +40,7 @@ class Simulated:
     data: Normal | Binomial | Poisson
     truth: np.ndarray
     oracle: np.ndarray
+    oracle_variance: np.ndarray
     surprise: np.ndarray  # how far each raw value lies from the middle, on a scale of even noise
 
 
@@ -49,8 +51,7 @@ def _tamed(logs):
 
 def simulate(family, truth, units, rng, sd=SD):
     """Effects take the values of a fine grid, so that the oracle is exact."""
-    # The grid has a cell centred on 0, for a spike to fall in.
-    points = _EDGES
+    points = _GRID
     shares = np.diff(TRUTHS[truth](np.concatenate([[-np.inf], (points[1:] + points[:-1]) / 2, [np.inf]])))
     points, shares = points[shares > 1e-9], shares[shares > 1e-9] / shares[shares > 1e-9].sum()
     size_score = rng.standard_normal(units)
@@ -71,6 +72,8 @@ def simulate(family, truth, units, rng, sd=SD):
         values, exposure = np.exp(_tamed(LINK_UNIT * effects)), 6 / se**2
         data = Poisson(rng.poisson(exposure * values[chosen]), exposure)
         logs = special.xlogy(data.events.T, values) - exposure[:, None] * values
-    oracle = np.vecdot(special.softmax(logs + np.log(shares), axis=1), values)
+    weights = special.softmax(logs + np.log(shares), axis=1)
+    oracle = np.vecdot(weights, values)
+    variance = np.vecdot(weights, (values - oracle[:, None]) ** 2)
     stable = data.stabilise(data.raw[0])
-    return Simulated(data, values[chosen], oracle, np.abs(stable - np.median(stable)))
+    return Simulated(data, values[chosen], oracle, variance, np.abs(stable - np.median(stable)))

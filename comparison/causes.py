@@ -13,7 +13,7 @@ from shrinklab.comparison.judgement import kind_weights
 
 SPREAD, SIZE, SHAPE = "spread", "size", "shape"
 # A trend or another shape counts towards the verdict only if the data favour it by this Bayes factor.
-CLEAR_EVIDENCE = 15.0
+CLEAR_EVIDENCE = 10.0
 _EVIDENCE = {SIZE: "trend_evidence", SHAPE: "shape_evidence"}
 _NEGLIGIBLE_TREND = 0.005
 
