@@ -14,7 +14,7 @@ from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference import npmle
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.populations.shapes import STANDARD
-from shrinklab.analytic.settings import Settings
+from shrinklab.analytic.settings import EXACT, NORMAL, Settings
 
 EVERY_FAMILY = tuple(FAMILIES)
 CONJUGATE_FAMILIES = tuple(likelihood.name for likelihood in CONJUGATE)
@@ -31,7 +31,10 @@ class Method:
     summary: str
     rival: str | None = "exact"  # the full Bayes that shares its assumptions; None if it is not judged
     learns_spread: bool = True
-    reads: tuple[str, ...] = ()  # which of "prior", "hyperprior" and "population" change its answer
+    reads: tuple[
+        str, ...
+    ] = ()  # which of "prior", "hyperprior", "population" and "likelihood" change its answer
+    likelihood: str = NORMAL  # its default for two arms' counts
     gives: Literal["values", "limits", "posterior"] = "posterior"
     needs_equal_sizes: bool = False
     monte_carlo_in: tuple[str, ...] = ()  # where the seed changes its answer, under its default population
@@ -40,6 +43,10 @@ class Method:
     def allows(self, population: str | None) -> bool:
         """A method that is judged against `exact` must share its population."""
         return population in (None, STANDARD.name) or self.rival != "exact" or "population" in self.reads
+
+    def allows_likelihood(self, likelihood: str | None) -> bool:
+        """And its likelihood."""
+        return likelihood != EXACT or self.rival != "exact" or "likelihood" in self.reads
 
     @property
     def default_families(self) -> tuple[str, ...]:
@@ -70,7 +77,13 @@ METHODS = {
             gives="values",
         ),
         Method("moments", parametric.moments, ("normal", "binomial", "poisson"), "plug-in by moments"),
-        Method("ml", parametric.ml, EVERY_FAMILY, "plug-in by marginal likelihood", reads=("population",)),
+        Method(
+            "ml",
+            parametric.ml,
+            EVERY_FAMILY,
+            "plug-in by marginal likelihood",
+            reads=("population", "likelihood"),
+        ),
         Method("reml", parametric.reml, ("normal",), "plug-in by REML, counting the error in the mean"),
         Method("gcv", parametric.gcv, ("ridge",), "penalty by generalised cross-validation"),
         Method("loo", parametric.loo, ("ridge",), "penalty by leave-one-out cross-validation"),
@@ -105,7 +118,7 @@ METHODS = {
             parametric.full_bayes,
             EVERY_FAMILY,
             "full Bayes without MCMC",
-            reads=("hyperprior", "population"),
+            reads=("hyperprior", "population", "likelihood"),
             monte_carlo_in=GENERAL_FAMILIES,
         ),
         Method(
@@ -114,7 +127,8 @@ METHODS = {
             EVERY_FAMILY,
             "full Bayes over every population",
             None,
-            reads=("hyperprior", "population"),
+            reads=("hyperprior", "population", "likelihood"),
+            likelihood=EXACT,
             monte_carlo_in=UNIT_FAMILIES,
         ),
     )

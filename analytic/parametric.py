@@ -81,6 +81,7 @@ def ml(data: Likelihood, settings: Settings) -> Estimate:
     if isinstance(population, Conjugate):
         return plugged_in(data, population.maximum_likelihood())
     assert isinstance(population, Shaped)
+    population.data.require_maximum()
     # The climb starts from a posterior mode, and must not vary with the user's hyperprior.
     starts = candidates(population, replace(settings, hyperprior=DEFAULT))
     fits = [averaging.best_fit(population, each) for each in starts]

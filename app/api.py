@@ -11,8 +11,10 @@ from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.likelihoods.base import NaturalLikelihood
 from shrinklab.analytic.populations.shaped import Shaped
 from shrinklab.analytic.populations.shapes import STANDARD
+from shrinklab.analytic.settings import NORMAL
 from shrinklab.comparison.examples import find_example
 from shrinklab.comparison.fit import Fit, for_table
+from shrinklab.comparison.likelihoods import uses_exact
 from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.groups import MOST_GROUP_FOLDERS, GroupResults
 from shrinklab.models.methods import METHODS
@@ -44,6 +46,7 @@ def shrink(
     prior: Mapping[str, float] | None = None,
     hyperprior: Hyperprior | str | None = None,
     population: str | None = None,
+    likelihood: str | None = None,
     sampler: Sampler | None = None,
     seed: int = 0,
     **table_options: Any,
@@ -64,6 +67,8 @@ def shrink(
         For full Bayes, such as "half-normal(0.5)".
     population
         For "ml", "exact", "mcmc" and "adaptive": "standard", "heavy-tailed", "sparse" or "mixture" alone.
+    likelihood
+        For two arms' counts and the same methods: "exact", the default of "adaptive", or "normal".
     **table_options
         Column names and the like, such as ``successes="clicks"``; see docs/input.md.
 
@@ -80,10 +85,16 @@ def shrink(
             "prior": prior,
             "hyperprior": hyperprior,
             "population": None if population == STANDARD.name else population,
+            "likelihood": None if likelihood == NORMAL else likelihood,
         },
     )
     settings = SamplingSettings(
-        prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler()
+        prior,
+        Hyperprior.parse(hyperprior),
+        seed,
+        population,
+        likelihood=likelihood,
+        sampler=sampler or Sampler(),
     )
     fit = Fit(_load(table, family, table_options), method, settings, level)
     if not fit.converged:
@@ -105,6 +116,7 @@ def compare(
     prior: Mapping[str, float] | None = None,
     hyperprior: Hyperprior | str | None = None,
     population: str | None = None,
+    likelihood: str | None = None,
     sampler: Sampler | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
@@ -128,7 +140,12 @@ def compare(
     The other parameters are as for `shrink`. A method that fails its checks is listed in `failed`.
     """
     settings = SamplingSettings(
-        prior, Hyperprior.parse(hyperprior), seed, population, sampler=sampler or Sampler()
+        prior,
+        Hyperprior.parse(hyperprior),
+        seed,
+        population,
+        likelihood=likelihood,
+        sampler=sampler or Sampler(),
     )
     request = Request(
         settings=settings,
@@ -173,17 +190,23 @@ def model(
     *,
     hyperprior: Hyperprior | str | None = None,
     population: str | None = None,
+    likelihood: str | None = None,
     **table_options: Any,
 ) -> "pm.Model":
     """The PyMC model of a table, to sample or extend: "collapsed", "centred", "non-centred" or "flexible"."""
     from shrinklab import models
 
     source = _load(table, family, table_options, model)
-    data, settings = source.data, SamplingSettings(None, Hyperprior.parse(hyperprior), population=population)
+    settings = SamplingSettings(
+        None, Hyperprior.parse(hyperprior), population=population, likelihood=likelihood
+    )
+    data = source.exact_data if uses_exact(source, METHODS["mcmc"], settings) else source.data
     if isinstance(chosen := population_of(data, population), Shaped) and form == "collapsed":
         return models.shaped_model(chosen, for_table(settings, source))
     if population not in (None, STANDARD.name):
         raise InputError(f"the {population} population has only the collapsed model, not {form!r}")
+    if isinstance(chosen, Shaped):
+        raise InputError(f"this likelihood has only the collapsed model, not {form!r}")
     if form == "collapsed":
         return models.collapsed_model(data, hyperprior)
     if form in MODELS:

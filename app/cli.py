@@ -65,6 +65,14 @@ def _comparison_options(
             metavar="SHAPE", help="Fit only this population: standard, heavy-tailed, sparse or mixture."
         ),
     ] = None,
+    likelihood: Annotated[
+        str | None,
+        typer.Option(
+            metavar="exact|normal",
+            help="For two arms' counts.",
+            show_default="exact for adaptive, else normal",
+        ),
+    ] = None,
     prior: Annotated[
         str | None, typer.Option(metavar="NAME=VALUE,..", help="Add Bayes with this fixed prior.")
     ] = None,

@@ -11,7 +11,7 @@ from shrinklab.analytic.settings import Settings
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import kind_weights
 
-SPREAD, SIZE, SHAPE = "spread", "size", "shape"
+SPREAD, LIKELIHOOD, SIZE, SHAPE = "spread", "likelihood", "size", "shape"
 # A trend or another shape counts towards the verdict only if the data favour it by this Bayes factor.
 CLEAR_EVIDENCE = 10.0
 _EVIDENCE = {SIZE: "trend_evidence", SHAPE: "shape_evidence"}
@@ -24,14 +24,14 @@ def evident(recommended: Fit, bayes_factor: float = CLEAR_EVIDENCE) -> list[str]
     return [cause for cause, key in _EVIDENCE.items() if details.get(key, -np.inf) >= np.log(bayes_factor)]
 
 
-def causes(plug_in: Fit, exact: Fit, recommended: Fit, settings: Settings) -> dict[str, float]:
+def causes(plug_in: Fit, exact: Fit, baseline: Fit, recommended: Fit, settings: Settings) -> dict[str, float]:
     """Each cause's share of the walk. A step's length is the root mean square change of the units' means and sds."""
-    start, standard, end = (
-        np.stack([fit.distinct.mean, fit.distinct.sd]) for fit in (plug_in, exact, recommended)
+    start, shortcut, standard, end = (
+        np.stack([fit.distinct.mean, fit.distinct.sd]) for fit in (plug_in, exact, baseline, recommended)
     )
-    weight = kind_weights(exact.source.data)[1] * np.isfinite([standard[1], end[1]]).all(axis=0)
+    weight = kind_weights(exact.source.data)[1] * np.isfinite([shortcut[1], standard[1], end[1]]).all(axis=0)
     used = (weight > 0) & (end[1] > 0)
-    stops = [start, standard, _with_trend(standard, recommended, settings), end]
+    stops = [start, shortcut, standard, _with_trend(standard, recommended, settings), end]
     # A unit in a spike has almost no sd under the recommended answer, and would swamp the rest.
     scale = np.maximum(end[1], standard[1])[used]
     lengths = [
@@ -40,13 +40,13 @@ def causes(plug_in: Fit, exact: Fit, recommended: Fit, settings: Settings) -> di
     ]
     return {
         cause: float(length / (sum(lengths) or 1))
-        for cause, length in zip((SPREAD, SIZE, SHAPE), lengths, strict=True)
+        for cause, length in zip((SPREAD, LIKELIHOOD, SIZE, SHAPE), lengths, strict=True)
     }
 
 
 def _with_trend(standard: Array, recommended: Fit, settings: Settings) -> Array:
     """Means and sds under the standard shape, with a trend as likely as the recommended answer finds it."""
-    data, chance = recommended.source.data, recommended.details.get("trend_probability", 0.0)
+    data, chance = recommended.estimate.data, recommended.details.get("trend_probability", 0.0)
     if chance < _NEGLIGIBLE_TREND:
         return standard
     assert isinstance(data, UnitLikelihood)

@@ -1,5 +1,6 @@
 """Every method on one table, side by side."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,8 @@ from shrinklab.analytic.adaptive import averages, of_one_population
 from shrinklab.analytic.base import Mask, NotApplicable
 from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.analytic.questions.shape_check import ShapeCheck, check_shape
-from shrinklab.comparison.causes import CLEAR_EVIDENCE, SPREAD, causes, evident
+from shrinklab.analytic.settings import EXACT
+from shrinklab.comparison.causes import CLEAR_EVIDENCE, LIKELIHOOD, SPREAD, causes, evident
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.decisions import Decisions, decide
 from shrinklab.comparison.fit import FIT_ADVICE, Fit, for_table
@@ -22,10 +24,11 @@ from shrinklab.comparison.judgement import (
     judge,
     kind_weights,
 )
+from shrinklab.comparison.likelihoods import uses_exact
 from shrinklab.comparison.plan import essential, plan
 from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.comparison.sensitivity import sensitivity
-from shrinklab.comparison.wording.cautions import cautions
+from shrinklab.comparison.wording.cautions import cautions, count_cautions
 from shrinklab.comparison.wording.remarks import remarks
 from shrinklab.models.methods import METHODS, SAMPLED
 from shrinklab.tables.limits import within_memory
@@ -50,9 +53,11 @@ class Comparison:
         if request.versus is not None:
             source.position(request.versus)
         with within_memory(FIT_ADVICE):
-            plug_in = essential(data, request.settings.population)[0]
+            plug_in = essential(data, request.settings)[0]
             fits = {name: self._fit(name, progress) for name in (plug_in, "exact")}
-            fits["adaptive"] = self._adaptive(fits["exact"], progress)
+            # The standard model under the recommended answer's likelihood: usually `exact` itself.
+            self.baseline = self._baseline(fits["exact"], progress)
+            fits["adaptive"] = self._adaptive(self.baseline, progress)
             names, self.left_out = plan(data, request)
             for name in (name for name in names if name not in fits):
                 work = partial(self._fit, name, progress)
@@ -63,7 +68,7 @@ class Comparison:
                     self.left_out[name] = str(reason)
             self.fits: dict[str, Fit] = {name: fits[name] for name in names if name in fits}
             self.plug_in, self.exact = fits[plug_in], fits["exact"]
-            self.recommended = fits["adaptive"] if fits["adaptive"].converged else self.exact
+            self.recommended = fits["adaptive"] if fits["adaptive"].converged else self.baseline
             self.judgements: dict[str, Judgement] = {}
             for name, fit in self.fits.items():
                 rival = self.fits.get(METHODS[name].rival or "")
@@ -75,9 +80,16 @@ class Comparison:
         progress(f"Compiling and sampling {name}" if name.startswith("mcmc") else f"Fitting {name}")
         return Fit(self.source, name, self.request.settings, self.request.level)
 
+    def _baseline(self, exact: Fit, progress: Progress) -> Fit:
+        source, settings = self.source, self.request.settings
+        if not uses_exact(source, METHODS["adaptive"], settings) or exact.estimate.data is source.exact_data:
+            return exact
+        progress("Fitting the exact likelihood")
+        return Fit(source, "exact", replace(settings, likelihood=EXACT), self.request.level)
+
     def _adaptive(self, exact: Fit, progress: Progress) -> Fit:
         settings = self.request.settings
-        if averages(self.source.data, settings):
+        if averages(exact.estimate.data, settings):
             return self._fit("adaptive", progress)
         return Fit(
             self.source, "adaptive", settings, self.request.level, of_one_population(exact.estimate, settings)
@@ -85,13 +97,25 @@ class Comparison:
 
     @property
     def averaged(self) -> bool:
-        """Whether the recommended answer is more than `exact`."""
+        """Whether the recommended answer averages over shapes of population."""
         return len(self.recommended.estimate.population_weights) > 1
+
+    @property
+    def changes_likelihood(self) -> bool:
+        """Whether the recommended answer drops the plug-in's normal likelihood for two arms' counts."""
+        return self.baseline is not self.exact
+
+    @cached_property
+    def _against_baseline(self) -> Judgement | None:
+        own = self.judgements.get(self.plug_in.method)
+        if own is None or not self.changes_likelihood:
+            return own
+        return judge(self.plug_in, self.baseline, self._given_reference) if self.baseline.converged else None
 
     @cached_property
     def against_recommended(self) -> Judgement | None:
         """The plug-in against the recommended answer, however weak the evidence for that answer's extras."""
-        own = self.judgements.get(self.plug_in.method)
+        own = self._against_baseline
         return judge(self.plug_in, self.recommended, self._given_reference) if own and self.averaged else own
 
     @property
@@ -101,33 +125,35 @@ class Comparison:
 
     @property
     def headline(self) -> Judgement | None:
-        """What the verdict rests on. Without clear evidence against the standard model, only the spread counts."""
-        return self.against_recommended if self.evident else self.judgements.get(self.plug_in.method)
+        """What the verdict rests on. The spread and the likelihood always count; size and shape need evidence."""
+        return self.against_recommended if self.evident else self._against_baseline
 
     @cached_property
     def causes(self) -> dict[str, float]:
         """Each cause's part, from 0 to 1, of the gap between the plug-in and the recommended answer."""
         with within_memory(FIT_ADVICE):
-            return causes(self.plug_in, self.exact, self.recommended, self.request.settings)
+            return causes(self.plug_in, self.exact, self.baseline, self.recommended, self.request.settings)
 
     @property
     def main_cause(self) -> str | None:
         """Of a divergence: the largest of the causes that count."""
-        return max([SPREAD, *self.evident], key=self.causes.__getitem__) if self.verdict == DIVERGES else None
+        counted = [SPREAD, LIKELIHOOD, *self.evident]
+        return max(counted, key=self.causes.__getitem__) if self.verdict == DIVERGES else None
 
     @cached_property
     def borderline(self) -> bool:
         """Whether another reasonable hyperprior, or another seed, could change the verdict."""
-        own, whole = self.judgements.get(self.plug_in.method), self.against_recommended
+        own, whole = self._against_baseline, self.against_recommended
         if own is None or whole is None:
             return False
         surely, perhaps = (
             evident(self.recommended, CLEAR_EVIDENCE * factor) for factor in (_NEAR, 1 / _NEAR)
         )
-        possible = set() if surely else set(self.sensitivity["verdict"])
-        if perhaps:
-            near = whole.units.near_the_limits(kind_weights(self.source.data)[1])
-            possible |= {AGREES, DIVERGES} if near else {whole.verdict}
+        possible = set() if surely or self.changes_likelihood else set(self.sensitivity["verdict"])
+        for judgement, may_count in ((own, self.changes_likelihood and not surely), (whole, perhaps)):
+            if may_count:
+                near = judgement.units.near_the_limits(kind_weights(self.source.data)[1])
+                possible |= {AGREES, DIVERGES} if near else {judgement.verdict}
         return len(possible) > 1
 
     @property
@@ -205,7 +231,7 @@ class Comparison:
     @cached_property
     def cautions(self) -> list[str]:
         """Signs of trouble that no method here allows for."""
-        return cautions(self.plug_in)
+        return [*cautions(self.plug_in), *count_cautions(self.recommended)]
 
     @property
     def notes(self) -> list[str]:

@@ -42,6 +42,14 @@ _ALL = (
         "Computed from dat.bcg in the R package metadat 1.6-0 (Viechtbauer and others); GPL (>= 2).",
     ),
     Example(
+        "catheters",
+        "normal",
+        "Anti-infective catheters",
+        "18 trials of treated against standard catheters, with each arm's few bloodstream infections.",
+        "Niel-Weise, Stijnen and van den Broek (2007), Intensive Care Medicine 33, 2058-2068.",
+        "dat.nielweise2007 in the R package metadat 1.6-0 (Viechtbauer and others); GPL (>= 2).",
+    ),
+    Example(
         "baseball",
         "binomial",
         "Baseball, 1970",

@@ -19,6 +19,8 @@ from shrinklab.analytic.populations.conjugate import Conjugate
 from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.analytic.posterior import Answer, tail_of
 from shrinklab.analytic.questions import ranking, signs
+from shrinklab.analytic.settings import EXACT, NORMAL
+from shrinklab.comparison.likelihoods import uses_exact
 from shrinklab.comparison.predictor import NEW_UNIT, Predictor, unit_frame
 from shrinklab.comparison.rounding import rounding_band
 from shrinklab.comparison.saved import SavedFit, population_weights
@@ -52,11 +54,12 @@ class Fit:
         """Runs the method, unless its `estimate` is at hand."""
         tail_of(level)
         self.source, self.method, self.level, self.seed = source, method, level, settings.seed
+        chosen = find_method(method, source.family, METHODS)
+        self._exact_likelihood = uses_exact(source, chosen, settings)
         try:
             with within_memory(FIT_ADVICE):
-                self.estimate: Estimate = estimate or run(
-                    find_method(method, source.family, METHODS), source.data, for_table(settings, source)
-                )
+                data = source.exact_data if self._exact_likelihood else source.data
+                self.estimate: Estimate = estimate or run(chosen, data, for_table(settings, source))
         except ExactFit as error:
             raise ExactFit(error.repeated, source.rows) from None
         # Equal rows have equal answers, so each kind of row is worked out once.
@@ -90,6 +93,11 @@ class Fit:
     def hyper(self) -> dict[str, float]:
         """A plug-in's estimates (0 or inf at a boundary), or posterior medians."""
         return {name: float(value) for name, value in self.estimate.hyper.items()}
+
+    @property
+    def likelihood(self) -> str | None:
+        """For two arms' counts, "exact" or "normal"."""
+        return None if self.source.arms is None else EXACT if self._exact_likelihood else NORMAL
 
     @property
     def at_boundary(self) -> bool:
@@ -275,7 +283,7 @@ class Fit:
     def _predictor(self) -> Predictor:
         data = self.source.data
         typical = data.unobserved().covariates[0, 0] if isinstance(data, UnitLikelihood) else np.empty(0)
-        return Predictor(self.source.schema, self.level, self.estimate.fitted, typical)
+        return Predictor(self.source.schema, self.level, self.estimate.fitted, typical, self.likelihood)
 
     def update(self, new: Source, **reading: Any) -> pd.DataFrame:
         """Shrink new units towards the fitted population, each by its own data alone."""
@@ -290,9 +298,8 @@ class Fit:
         if not self.converged:
             raise NotApplicable(f"{self.method} failed its checks, so its population is not saved")
         summaries = self.method, self.hyper, self.population, self.populations
-        return SavedFit(
-            self.source.schema, self.level, self.estimate.fitted, self._predictor.mean_covariates, *summaries
-        )
+        fitted = self.estimate.fitted, self._predictor.mean_covariates, self.likelihood
+        return SavedFit(self.source.schema, self.level, *fitted, *summaries)
 
     def save(self, path: str | Path) -> Path:
         """Write the fitted population as JSON, for `shrinklab.load` and `shrinklab update`."""

@@ -5,6 +5,7 @@ from shrinklab.analytic.inference.npmle import search_grid
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.methods import find_method
 from shrinklab.analytic.populations.shapes import STANDARD
+from shrinklab.analytic.settings import EXACT, Settings
 from shrinklab.comparison.request import Request
 from shrinklab.models.methods import METHODS, SAMPLED
 from shrinklab.tables.options import listed
@@ -14,9 +15,10 @@ _FLEXIBLE_ROWS = 2_000
 _NPMLE_POINTS, _NPMLE_CELLS = 1_500, 30_000_000
 
 
-def essential(data: Likelihood, population: str | None) -> list[str]:
+def essential(data: Likelihood, settings: Settings) -> list[str]:
     """The methods without which there is no verdict: the plug-in, its own full Bayes, and the recommended one."""
-    return [data.plug_in if population in (None, STANDARD.name) else "ml", "exact", "adaptive"]
+    usual = settings.population in (None, STANDARD.name) and settings.likelihood != EXACT
+    return [data.plug_in if usual else "ml", "exact", "adaptive"]
 
 
 def plan(data: Likelihood, request: Request) -> tuple[list[str], dict[str, str]]:
@@ -30,13 +32,14 @@ def plan(data: Likelihood, request: Request) -> tuple[list[str], dict[str, str]]
         names = [name for name, method in METHODS.items() if data.name in method.default_families]
         names = [name for name in names if mcmc or name not in SAMPLED]
         names = [name for name in names if METHODS[name].allows(settings.population)]
+        names = [name for name in names if METHODS[name].allows_likelihood(settings.likelihood)]
         costs = {name: _too_costly(name, data) for name in names}
         left_out = {
             name: f"too slow by default {cost}; name it in --methods to run it"
             for name, cost in costs.items()
             if cost
         }
-    chosen = {"raw", *names, *essential(data, settings.population)} - set(left_out)
+    chosen = {"raw", *names, *essential(data, settings)} - set(left_out)
     chosen |= {name for name, asked in (("mcmc", mcmc), ("fixed", settings.prior is not None)) if asked}
     return [name for name in METHODS if name in chosen], left_out
 

@@ -12,6 +12,7 @@ from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.populations.base import Fitted
 from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.analytic.posterior import Answer
+from shrinklab.analytic.settings import EXACT
 from shrinklab.tables.cells import Labels
 from shrinklab.tables.limits import within_memory
 from shrinklab.tables.reading import Source
@@ -37,6 +38,7 @@ class Predictor:
     level: float
     fitted: Fitted
     mean_covariates: Array
+    likelihood: str | None  # of two arms' counts
 
     def update(self, new: Source, **reading: Any) -> pd.DataFrame:
         """Shrink new units towards the fitted population, each by its own data alone.
@@ -50,10 +52,11 @@ class Predictor:
         if isinstance(self.fitted, FittedRegression):
             raise NotApplicable(f"{self.schema.family} has no new units; use predict for new rows")
         table = self.schema.read(new, **reading)
-        assert isinstance(table.data, UnitLikelihood)
-        examples, kind = table.data.distinct()
+        data = table.by_exact_likelihood(alone=True) if self.likelihood == EXACT else table.data
+        assert isinstance(data, UnitLikelihood)
+        examples, kind = data.distinct()
         with within_memory("update so many units. Split the table"):
-            summary = self._summary(self.fitted.update(table.data).take(examples))
+            summary = self._summary(self.fitted.update(data).take(examples))
             return table, unit_frame(self.schema, table.labels, *(values[kind] for values in summary))
 
     def predict(self, new: Source | None = None, *, noise: bool = True, **reading: Any) -> pd.DataFrame:

@@ -60,6 +60,7 @@ class SavedFit(Predictor):
                 "mean_covariates": self.mean_covariates,
                 "fitted": self.fitted,
             }
+            | ({"likelihood": self.likelihood} if self.likelihood else {})
         )
         head = {"format": FORMAT, "format_version": FORMAT_VERSION, "sha256": _digest(content)}
         return json.dumps(head | content, allow_nan=False) + "\n"
@@ -187,6 +188,7 @@ def _restored(content: dict[str, Any]) -> SavedFit:
         content["level"],
         _record(content["fitted"]),
         _record(content["mean_covariates"]),
+        content.get("likelihood"),
         content["method"],
         {name: float(value) for name, value in content["hyper"]},
         pd.DataFrame(**content["population"]).astype(float).rename_axis("quantity"),

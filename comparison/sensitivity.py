@@ -24,9 +24,9 @@ def sensitivity(exact: Fit, plug_in: Fit, settings: Settings, verdict: str) -> p
     Means are compared for every unit. In a table of more than `MOST_UNITS` distinct rows, intervals
     are compared for that many, evenly spaced in rank by posterior mean.
     """
-    data, base, used = exact.source.data, exact.distinct, settings.hyperprior
+    data, base, used = exact.estimate.data, exact.distinct, settings.hyperprior
     assert isinstance(base, Mixture)
-    examples, weight = data.distinct()[0], kind_weights(data)[1]
+    examples, weight = data.distinct()[0], kind_weights(exact.source.data)[1]
     informative = np.flatnonzero(weight)
     sample, sample_weight = informative, weight[informative]
     if len(informative) > MOST_UNITS:

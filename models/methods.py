@@ -148,7 +148,7 @@ SAMPLED = {
             mcmc,
             EVERY_FAMILY,
             "full Bayes by PyMC",
-            reads=("hyperprior", "population"),
+            reads=("hyperprior", "population", "likelihood"),
             monte_carlo_in=EVERY_FAMILY,
         ),
         Method(

@@ -122,6 +122,7 @@ def summary(result: Comparison) -> dict[str, Any]:
         },
         "hyperprior": str(request.settings.hyperprior),
         "population_asked": request.settings.population,
+        "likelihood": result.recommended.likelihood,
         "level": request.level,
         "threshold": request.threshold,
         "versus": request.versus,

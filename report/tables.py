@@ -107,7 +107,11 @@ def population(view: View) -> TextTable:
     frames = [fit.population for fit in fits.values()]
     names, rows = list(frames[1].index), []
     caption = f"Medians and {view.level_text} intervals. A plug-in has no interval for what it fixes."
-    if result.averaged:
+    if result.changes_likelihood:
+        caption += (
+            " The standard model is full Bayes with the plug-in's normal likelihood, one shape and no trend."
+        )
+    elif result.averaged:
         caption += " The standard model is full Bayes with one shape and no trend."
     glosses = {}
     if view.source.covariate_names:

@@ -39,7 +39,7 @@ class View:
         self.level_text = f"{100 * self.level:.4g}%"
         self.raw = result.fits.get("raw")
         self.rivals = {f"plug-in ({result.plug_in.method})": result.plug_in, FULL_BAYES: result.recommended}
-        self.exact_label = STANDARD_MODEL if result.averaged else FULL_BAYES
+        self.exact_label = STANDARD_MODEL if result.averaged or result.changes_likelihood else FULL_BAYES
 
     def rng(self) -> np.random.Generator:
         """A fresh stream, so that no figure depends on which were drawn before it."""

@@ -30,7 +30,6 @@ COUNTS = frozenset(
 _MAY_BE_INFINITE = ("se", "variance", "lower", "upper")
 _NEVER_NEGATIVE = COUNTS | {"se", "variance", "sd", "sd1", "sd2", "exposure", "expected"}
 _WORDS = {"difference": "estimate", "log-ratio": "ratio", "smd": "standardised mean difference"}
-_SPARSE_CELL = 5
 _SMALL_ARM = 10
 _OFF_CENTRE = 0.2
 _SLIGHTLY_OFF_CENTRE = 0.03
@@ -59,6 +58,7 @@ class Converted:
     null_value: float | None = None
     notes: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    arms: Array | None = None  # events1, n1, events2 and n2, as its rows
 
 
 @dataclass(frozen=True)
@@ -284,24 +284,23 @@ def from_events(roles: Roles) -> Converted:
     remarks = [
         Remark(
             ((events == 0) | (events == size)) & informative & (measure != "risk-difference"),
-            "Both arms have no events, or nothing but events, in {rows}. Such a row says nothing of the ratio: "
-            "its value comes only from the arms' sizes and the 0.5 added to each cell.",
-            caution=True,
+            "Both arms have no events, or nothing but events, in {rows}. Such a row says nothing of the ratio, "
+            "though the plug-ins give it one from the arms' sizes. --measure risk-difference can use it.",
             refuses_alone=True,
         ),
         Remark(
             effects.has_zero_cell(*arms) & informative,
-            "Because of a zero cell, 0.5 was added to all four cells of {rows}.",
+            "Because of a zero cell, the plug-ins' normal likelihood adds 0.5 to all four cells of {rows}.",
         ),
         Remark(
-            (effects.smallest_cell(*arms) < _SPARSE_CELL) & informative,
-            f"An arm has fewer than {_SPARSE_CELL} events or non-events in {{rows}}. Such cells are too "
-            "sparse for the normal approximation, on which plug-in and full Bayes rely: both may be biased.",
-            caution=True,
+            (effects.smallest_cell(*arms) < effects.SPARSE_CELL) & informative,
+            f"An arm has fewer than {effects.SPARSE_CELL} events or non-events in {{rows}}. Such cells are too "
+            "sparse for the plug-ins' normal likelihood, which may be biased.",
         ),
     ]
     note = _two_arm_note(roles, measure, "events")
-    return _sized(_normal(roles, estimate, se, "events1", measure, note, remarks), arms[1], arms[3])
+    converted = _sized(_normal(roles, estimate, se, "events1", measure, note, remarks), arms[1], arms[3])
+    return replace(converted, arms=np.stack(arms))
 
 
 def from_means(roles: Roles) -> Converted:

@@ -6,6 +6,8 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, Mask
 
+SPARSE_CELL = 5
+
 
 def has_zero_cell(events1: Array, n1: Array, events2: Array, n2: Array) -> Mask:
     return smallest_cell(events1, n1, events2, n2) == 0

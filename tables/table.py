@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError
+from shrinklab.analytic.likelihoods.arms.choice import exact_likelihood
 from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.tables import limits
 from shrinklab.tables.cells import Labels, list_names, quoted
 from shrinklab.tables.forms import DESIGN_MATRIX, Form, find_family, forms_of
@@ -45,6 +47,7 @@ class Table:
     input: InputRows = field(repr=False)  # with the rows that were left out
     notes: tuple[str, ...]
     cautions: tuple[str, ...]
+    arms: Array | None = field(default=None, repr=False)  # two arms' counts, if `arrays` came from them
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, which can be rebuilt."""
@@ -103,6 +106,17 @@ class Table:
             unit = int(broken[1]) - 1
             label = f" ({quoted(self.labels[unit])})" if self.has_labels else ""
             raise type(error)(f"{self.source}, row {self.rows[unit]}{label}: {broken[2]}.") from None
+
+    @cached_property
+    def exact_data(self) -> Likelihood:
+        """`data`, with two arms' counts by their own likelihood."""
+        return self.by_exact_likelihood(alone=False)
+
+    def by_exact_likelihood(self, *, alone: bool) -> Likelihood:
+        if self.arms is None:
+            return self.data
+        assert isinstance(self.data, Normal)
+        return exact_likelihood(self.measure, self.arms, self.data, alone=alone)
 
     @cached_property
     def label_column(self) -> pd.Series:
@@ -242,6 +256,7 @@ def _table(checked: Checked, at: Index, source: str, fitted: tuple[Term, ...] | 
         input=rows,
         notes=(*notes, *term_notes),
         cautions=tuple(cautions),
+        arms=None if converted.arms is None else converted.arms[:, at],
     )
     if form.left_to_family:
         _ = table.data

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinklab.analytic.base import Array, Index, Mask, NotApplicable
+from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.likelihoods.binning import FEWEST_BINNED_ROWS, bin_rows
 from shrinklab.analytic.likelihoods.checks import as_tables
@@ -29,6 +30,7 @@ class Likelihood(ABC):
     rows_are_units: ClassVar[bool] = True  # in a regression the units are the predictors' coefficients
     takes_covariates: ClassVar[bool] = False
     plug_in: ClassVar[str] = "ml"  # the plug-in that users would choose
+    densities: ClassVar[str | None] = None  # its module in `models/families`, if not the family's
 
     shape: tuple[int, ...]  # the leading axes, then the units
     frequency: Array  # how many units each row stands for
@@ -95,6 +97,7 @@ class UnitLikelihood(Likelihood):
     no_effect: ClassVar[float | None] = None  # the value that means "nothing there", if there is one
     size_label: ClassVar[str] = "precision"
     too_alike: ClassVar[str] = "The units may not be independent."  # why units could vary less than chance
+    parts_per_prior: ClassVar[int] = 1  # how many components `posterior_parts` makes of one
 
     arrays: dict[str, Array]  # the constructor's arguments
     raw: Array  # each unit's own estimate; 0 where it has none
@@ -160,6 +163,13 @@ class UnitLikelihood(Likelihood):
                 f"the spread between units needs at least 2 units with data; the table has {fewest}"
             )
 
+    def require_maximum(self) -> None:
+        """Raise `NotApplicable` if some table's likelihood may rise without end."""
+
+    def usable(self, hyperprior: Hyperprior) -> Hyperprior:
+        """The hyperprior, made firmer if these data would leave it with no proper posterior."""
+        return hyperprior
+
     def unshrunk(self) -> tuple[Array, Array, tuple[Kernel, Kernel]]:
         variance = self.unit_variance(self.raw) / np.where(self.informative, self.precision, 1.0)
         return self.raw, np.sqrt(variance), self.confidence_laws(variance[..., None])
@@ -217,6 +227,10 @@ class UnitLikelihood(Likelihood):
         """The posteriors of `units` under `prior`."""
         return self.conjugate(*self._integrated(prior, units)[1:])
 
+    def posterior_parts(self, weights: Array, prior: Kernel, units: Units) -> tuple[Array, Kernel]:
+        """`update` with its components' weights. Where one kernel would miss a tail, it may give several."""
+        return weights, self.update(prior, units)
+
     def log_marginal(self, prior: Kernel, units: Units) -> Array:
         """The log probability of the data of `units` under `prior`, with all constants."""
         return self._integrated(prior, units)[0]
@@ -242,13 +256,13 @@ class UnitLikelihood(Likelihood):
         """The units' posteriors when their prior is a known mixture with (tables, components) weights."""
         with np.errstate(divide="ignore"):
             parts = partial(self._updated_parts, np.log(weights)[:, None], priors)
-        return Mixture(self.shape, weights.shape[1], parts, discrete)
+        return Mixture(self.shape, weights.shape[1] * self.parts_per_prior, parts, discrete)
 
     def _updated_parts(self, log_weights: Array, priors: Components, units: Units) -> tuple[Array, Kernel]:
         prior = priors(units)
         joint = log_weights + self.log_marginal(prior, units)
         shares = np.exp(joint - joint.max(axis=-1, keepdims=True))
-        return shares / shares.sum(axis=-1, keepdims=True), self.update(prior, units)
+        return self.posterior_parts(shares / shares.sum(axis=-1, keepdims=True), prior, units)
 
 
 class NaturalLikelihood(UnitLikelihood):

@@ -95,15 +95,14 @@ class Candidate:
     def log_prior(self, x: Any, math: ModuleType = np) -> Any:
         """Up to a constant that is the same for every candidate of the table."""
         frame, z = self.frame, x[self.n_linear + 1 :]
-        density = spread_log_density(
-            x[self.n_linear], self.hyperprior.coefficients(frame.log_reference), math
-        )
+        hyperprior = frame.table.usable(self.hyperprior)
+        density = spread_log_density(x[self.n_linear], hyperprior.coefficients(frame.log_reference), math)
         density = density - (z**2 + LOG_2PI).sum(axis=0) / 2
         if self.fixed_level is not None:
             return density
         level = self._intercept_and_slopes(x, math)[0]
-        relative = frame.scale.level_log_prior(level, self.hyperprior, frame.log_reference, math)
-        relative = relative - frame.scale.level_log_prior(frame.level, self.hyperprior, frame.log_reference)
+        relative = frame.scale.level_log_prior(level, hyperprior, frame.log_reference, math)
+        relative = relative - frame.scale.level_log_prior(frame.level, hyperprior, frame.log_reference)
         return density + relative - np.log(_LEVEL_WIDTH) - LOG_2PI / 2
 
     def hyper(self, x: Any, math: ModuleType = np) -> dict[str, Any]:

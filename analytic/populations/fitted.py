@@ -125,12 +125,12 @@ class FittedPopulation:
 
     def own_posterior(self, data: UnitLikelihood) -> Mixture:
         """For the units that the nodes' weights have already learnt from."""
-        return Mixture(data.shape, self.shares[0].size, partial(self._own_parts, data))
+        return Mixture(data.shape, self.shares[0].size * data.parts_per_prior, partial(self._own_parts, data))
 
     def _own_parts(self, data: UnitLikelihood, units: Units) -> tuple[Array, Kernel]:
         _, shares, prior = self.by_node(data, units)
         weights = shares * self.weights[:, None, None]
-        return weights.reshape(*weights.shape[:2], -1), data.update(prior, units)
+        return data.posterior_parts(weights.reshape(*weights.shape[:2], -1), prior, units)
 
     def update(self, new: UnitLikelihood) -> Mixture:
         """The posteriors of units outside the table, each updated by its own data alone."""

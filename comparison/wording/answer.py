@@ -124,7 +124,7 @@ def _sides(result: Comparison, judgement: Judgement) -> str:
 def _hyperprior(result: Comparison) -> str:
     others = result.sensitivity[~result.sensitivity["in_use"]]
     turned = others.loc[others["verdict"] != result.verdicts[result.plug_in.method], "hyperprior"]
-    verdict = "verdict on the spread alone" if result.evident else "verdict"
+    verdict = "verdict on the spread alone" if result.evident or result.changes_likelihood else "verdict"
     outcome = f"The {verdict} " + (
         f"changes under {', '.join(turned)}." if len(turned) else "is the same under each."
     )
@@ -139,9 +139,14 @@ def _assumptions(result: Comparison) -> str:
     data, settings = result.source.data, result.request.settings
     cautioned = " See the cautions." if result.cautions else ""
     if result.averaged:
+        noise = (
+            f"whose noise is as the {data.name} family says"
+            if result.source.arms is None
+            else "with binomial arms"
+        )
         return (
             "Full Bayes allows for other shapes of population and for a trend with size. Like the plug-in, it "
-            f"assumes independent units, whose noise is as the {data.name} family says.{cautioned}"
+            f"assumes independent units, {noise}.{cautioned}"
         )
     model = population_of(data, settings.population).assumptions
     why = "" if settings.population or not data.rows_are_units else f" {_why_standard(data)}"

@@ -4,8 +4,10 @@ import pandas as pd
 
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.questions.shape_check import underdispersion
+from shrinklab.analytic.settings import NORMAL
 from shrinklab.comparison.fit import Fit
 from shrinklab.tables.cells import list_names
+from shrinklab.tables.effects import SPARSE_CELL, smallest_cell
 from shrinklab.tables.words import percent
 
 _UNDERDISPERSION_LEVEL = 0.01
@@ -29,3 +31,11 @@ def cautions(plug_in: Fit) -> list[str]:
                 f"Variation between units is {percent(ratio)} of what chance alone predicts. {data.too_alike}"
             )
     return found
+
+
+def count_cautions(recommended: Fit) -> list[str]:
+    """Where two arms' counts are too sparse even for the recommended answer."""
+    arms = recommended.source.arms
+    if arms is None or recommended.likelihood != NORMAL or (smallest_cell(*arms) >= SPARSE_CELL).all():
+        return []
+    return ["Some cells are too sparse for --likelihood normal: plug-in and full Bayes may both be biased."]

@@ -5,14 +5,19 @@ import numpy as np
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.populations.shapes import SHAPES, STANDARD
-from shrinklab.comparison.causes import SHAPE, SIZE, SPREAD
+from shrinklab.comparison.causes import LIKELIHOOD, SHAPE, SIZE, SPREAD
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import AGREES, kind_weights
 from shrinklab.comparison.wording.remarks import boundary_meaning
 from shrinklab.tables.words import number, percent, ranged
 
-CAUSE_NAMES = {SPREAD: "doubt about the spread", SIZE: "a trend with size", SHAPE: "the population's shape"}
+CAUSE_NAMES = {
+    SPREAD: "doubt about the spread",
+    LIKELIHOOD: "the plug-in's normal likelihood",
+    SIZE: "a trend with size",
+    SHAPE: "the population's shape",
+}
 _LIKELY = 0.5
 
 
@@ -21,10 +26,16 @@ def explain(result: Comparison) -> str:
     details, told = result.recommended.details, {SPREAD, *result.evident}
     if details.get("trend_probability", 0) > _LIKELY:
         told.add(SIZE)
+    if result.changes_likelihood:
+        told.add(LIKELIHOOD)
     order = sorted(told, key=lambda cause: (-result.causes[cause], cause))
-    sentences = [{SPREAD: _spread, SIZE: _size, SHAPE: _shape}[cause](result) for cause in order]
+    tellers = {SPREAD: _spread, LIKELIHOOD: _likelihood, SIZE: _size, SHAPE: _shape}
+    sentences = [tellers[cause](result) for cause in order]
     if len(told) > 1:
-        parts = ", ".join(f"{cause} {share:.0%}" for cause, share in result.causes.items())
+        shares = {
+            cause: share for cause, share in result.causes.items() if cause != LIKELIHOOD or cause in told
+        }
+        parts = ", ".join(f"{cause} {share:.0%}" for cause, share in shares.items())
         sentences.append(f"Parts of the gap: {parts}.")
     return " ".join(sentences)
 
@@ -34,6 +45,8 @@ def _spread(result: Comparison) -> str:
     assert isinstance(posterior, Mixture)
     spread = result.exact.population.to_dict("index")[name]
     whose = "The standard model's" if result.averaged else "Full Bayes's"
+    if result.changes_likelihood:
+        whose = "With the same likelihood, full Bayes's"
     allowed = (
         f"{whose} {100 * result.request.level:.4g}% interval for {name} is "
         f"{number(spread['lower'])} to {number(spread['upper'])}"
@@ -52,6 +65,18 @@ def _spread(result: Comparison) -> str:
     return f"{fixed} That doubt{effect} makes up {left_out}, at most, of a {data.noun}'s variance."
 
 
+def _likelihood(result: Comparison) -> str:
+    how = (
+        "by the exact likelihood of the counts"
+        if result.source.log_scale
+        else "with nothing added to a cell, and standard errors that do not follow each trial's own luck"
+    )
+    return (
+        f"The plug-in takes each {result.source.measure} as normal, with a known standard error. Under the standard "
+        f"model the pooled value is {_pooled(result.exact)} with that likelihood, and {_pooled(result.baseline)} {how}."
+    )
+
+
 def _size(result: Comparison) -> str:
     data, details = result.source.data, result.recommended.details
     assert isinstance(data, UnitLikelihood)
@@ -61,7 +86,7 @@ def _size(result: Comparison) -> str:
     )
     if data.no_effect is None:
         return sentence
-    standard, ours = (_pooled(fit) for fit in (result.exact, result.recommended))
+    standard, ours = (_pooled(fit) for fit in (result.baseline, result.recommended))
     return (
         f"{sentence} In a meta-analysis that may be publication bias, which no estimate here corrects: the pooled "
         f"value is {ours} with the trend, which counts every unit alike, and {standard} under the standard model."

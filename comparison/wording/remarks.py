@@ -6,6 +6,7 @@ import numpy as np
 
 from shrinklab.analytic.base import Array
 from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.likelihoods.arms.base import WEAK_PRIOR, WIDEST_POOLED_RATIO, TwoArms
 from shrinklab.analytic.numerics.floors import SQUARE_FLOOR
 from shrinklab.analytic.populations.base import NO_SPREAD
 from shrinklab.analytic.populations.free_form import FreeForm
@@ -35,7 +36,18 @@ def remarks(estimates: Mapping[str, Estimate], source: Table) -> list[str]:
         worth_saying = estimate.converged and (len(estimates) == 1 or estimate.at_boundary)
         if worth_saying and isinstance(population, FreeForm) and population.discrete:
             found.append(_overconfidence(name, source.shown(population.components.mean.ravel())))
+    if any(_has_weak_prior(estimate) for estimate in estimates.values()):
+        found.append(
+            "Too few trials have no zero cell to bound the ratio, so with the exact likelihood the answer leans on "
+            f"the hyperprior. Unless you gave your own, tau is {WEAK_PRIOR.kind}({WEAK_PRIOR.parameters[0]:g}) and "
+            f"the pooled ratio is taken to be within a factor of {WIDEST_POOLED_RATIO} of 1."
+        )
     return found
+
+
+def _has_weak_prior(estimate: Estimate) -> bool:
+    averaged = estimate.nodes is not None and estimate.nodes.weights.size > 1
+    return averaged and isinstance(estimate.data, TwoArms) and estimate.data.needs_weak_prior
 
 
 def _overconfidence(method: str, points: Array) -> str:

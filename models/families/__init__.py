@@ -1,6 +1,6 @@
 """Each family's densities in PyTensor, written apart from the NumPy ones so that sampling checks those.
 
-A family's module has its name. It may give any of:
+A family's module has its name, unless the likelihood names other `densities`. It may give any of:
 
 ``log_marginal(data, levels, spreads)``
     Each row's log probability, up to a constant, under components given as (rows, components). This is all
@@ -29,7 +29,8 @@ def has_module(family: str) -> bool:
 
 
 def part_of(data: Likelihood, name: str) -> Callable[..., Any]:
-    found = getattr(import_module(_module_name(data.name)), name, None) if has_module(data.name) else None
+    module = data.densities or data.name
+    found = getattr(import_module(_module_name(module)), name, None) if has_module(module) else None
     if found is None:
         raise NotApplicable(f"the {data.name} family has no such PyMC model")
     return found

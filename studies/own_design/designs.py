@@ -72,6 +72,11 @@ def _of_units(table: Table, observed: bool, given: float | None) -> Design:
     data = table.data
     assert isinstance(data, UnitLikelihood)
     simulated, notes = _fewer_units(data)
+    if table.arms is not None:
+        notes.append(
+            "Simulated normal estimates with this table's standard errors, not counts. The figures show what doubt "
+            "about the spread costs, and leave out any bias of the normal likelihood; compare measures that."
+        )
     mean_matters = data.scale.ends[0] > -np.inf
     mean, assumptions = _true_mean(data, observed, given, table.null_value) if mean_matters else (0.0, [])
     if mirror := _MIRROR_IMAGES.get(type(data)):

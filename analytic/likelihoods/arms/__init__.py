@@ -1,0 +1,1 @@
+"""Trials with two arms, by their counts of events."""

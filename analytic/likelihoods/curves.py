@@ -1,0 +1,125 @@
+"""Concave log-likelihoods on the line, tabulated once, and then integrated against many normal priors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.numerics.arrays import blocks
+from shrinklab.analytic.numerics.special import LOG_2PI
+
+# Each curve is a spline of parabolas, this many to a standard error. The outermost ones carry on for ever.
+PIECES_PER_SE, MIDDLE_PIECE = 8, 128
+N_PIECES = 2 * MIDDLE_PIECE + 1
+# The search for a posterior's mode ends with a step of under this many of its sds.
+_SETTLED, _MOST_STEPS, _LONGEST_STEP = 0.5, 30, 2.0
+_CELLS = 1 << 13
+_TABULATED_AT_ONCE = 16
+
+type Rule = tuple[Array, Array]  # points in posterior sds, and the logs of their weights
+
+
+def _hermite(count: int) -> Rule:
+    points, weights = np.polynomial.hermite_e.hermegauss(count)
+    return points, np.log(weights) + points**2 / 2
+
+
+def stretched_trapezoid(half_count: int, step: float, stretch: float) -> Rule:
+    t = np.arange(-half_count, half_count + 1) * step / stretch
+    return stretch * np.sinh(t), np.log(step * np.cosh(t))
+
+
+QUICK, FINE = _hermite(7), stretched_trapezoid(30, 0.2, 2.5)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One for each row."""
+
+    centre: Array  # roughly where it peaks, or falls away from a plateau
+    se: Array  # roughly how wide it is there
+    pieces: Array  # (3, rows, pieces): the value, the slope and half the curvature at each one's middle
+
+    @classmethod
+    def tabulate(cls, log_likelihood: Callable[[Array, slice], Array], centre: Array, se: Array) -> Self:
+        """`log_likelihood` takes (rows, k) values for a slice of the rows."""
+        places = (np.arange(-2, N_PIECES + 2) - MIDDLE_PIECE) / PIECES_PER_SE
+        values = np.concatenate(
+            [
+                log_likelihood(centre[rows, None] + se[rows, None] * places, rows)
+                for rows in blocks(len(centre), 1, _TABULATED_AT_ONCE)
+            ]
+        )
+        # A B-spline smooths its control points by an eighth of their second difference; this undoes that.
+        controls = values[:, 1:-1] - np.diff(values, 2) / 8
+        bend = np.diff(controls, 2)
+        pieces = np.stack([controls[:, 1:-1] + bend / 8, (controls[:, 2:] - controls[:, :-2]) / 2, bend / 2])
+        # Rounding must not make a plateau rise without end.
+        pieces[1, :, 0], pieces[1, :, -1] = pieces[1, :, 0].clip(min=0), pieces[1, :, -1].clip(max=0)
+        pieces[2, :, [0, -1]] = pieces[2, :, [0, -1]].clip(max=0)
+        return cls(centre, se, pieces)
+
+    def take(self, rows: Index) -> Self:
+        return type(self)(self.centre[rows], self.se[rows], np.ascontiguousarray(self.pieces[:, rows]))
+
+    def integrate(self, rows: Index, mean: Array, sd: Array, rule: Rule, *, moments: bool) -> Array:
+        """Under a normal prior for each of `rows`: the log marginal, then the posterior's mean, sd and skew."""
+        found = np.empty((4 if moments else 1, len(rows)))
+        with np.errstate(all="ignore"):
+            for block in blocks(len(rows), 1, _CELLS):
+                found[:, block] = self._integrate(rows[block], mean[block], sd[block], rule, moments)
+        return found
+
+    def _integrate(self, rows: Index, mean: Array, sd: Array, rule: Rule, moments: bool) -> list[Array]:
+        # Places are counted in pieces, and z in prior sds, so a prior of no width needs no special case.
+        density = PIECES_PER_SE / self.se[rows]
+        origin, reach, first = (
+            (mean - self.centre[rows]) * density + MIDDLE_PIECE,
+            sd * density,
+            rows * N_PIECES,
+        )
+        mode, width = self._mode(first, origin, reach)
+        logs = np.empty((len(rule[0]), len(rows)))
+        for row, point, log_weight in zip(logs, *rule, strict=True):
+            z = mode + width * point
+            gap, value, slope, bend = self._piece(first, origin + reach * z)
+            row[:] = value + gap * (slope + gap * bend) - z * z / 2 + log_weight
+        highest = logs.max(axis=0)
+        logs -= highest
+        masses = np.exp(logs, out=logs)
+        total = masses.sum(axis=0)
+        log_marginal = highest + np.log(total * width) - LOG_2PI / 2
+        if not moments:
+            return [log_marginal]
+        shift, square, cube = (rule[0] ** np.arange(1, 4)[:, None]) @ masses / total
+        spread = np.sqrt(np.maximum(square - shift**2, 0))
+        skew = np.nan_to_num((cube - 3 * shift * square + 2 * shift**3) / spread**3)
+        return [log_marginal, mean + sd * (mode + width * shift), sd * width * spread, skew]
+
+    def _piece(self, first: Index, place: Array) -> tuple[Array, ...]:
+        """How far each place is from the middle of its piece, and that piece's three coefficients."""
+        nearest = np.rint(place).clip(0, N_PIECES - 1)
+        at = first + nearest.astype(np.intp)
+        return place - nearest, *(part.take(at, mode="clip") for part in self.pieces)
+
+    def _mode(self, first: Index, origin: Array, reach: Array) -> tuple[Array, Array]:
+        """Newton's method, from where a normal likelihood would put it. A step that turns back is kept shorter."""
+        mode = (MIDDLE_PIECE - origin) * reach / (reach**2 + PIECES_PER_SE**2)
+        width, last, leash = np.empty(len(mode)), np.zeros(len(mode)), np.full(len(mode), _LONGEST_STEP)
+        moving = np.arange(len(mode))
+        for _ in range(_MOST_STEPS):
+            z, scale = mode[moving], reach[moving]
+            gap, _, slope, bend = self._piece(first[moving], origin[moving] + scale * z)
+            variance = 1 / (1 - 2 * np.minimum(bend, 0) * scale**2)
+            step, sd = (scale * (slope + 2 * gap * bend) - z) * variance, np.sqrt(variance)
+            leash = np.where(step * last < 0, leash / 2, leash)
+            limit = leash * np.maximum(sd, PIECES_PER_SE / scale)
+            last = np.minimum(np.maximum(step, -limit), limit)
+            mode[moving], width[moving] = z + last, sd
+            going = np.flatnonzero(np.abs(last) > _SETTLED * sd)
+            if not len(going):
+                break
+            moving, last, leash = moving[going], last[going], leash[going]
+        return mode, width
