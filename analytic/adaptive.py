@@ -10,7 +10,7 @@ from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.inference.averaging import Average, Choice, average
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.populations.shaped import MOST_COVARIATES, Shaped
-from shrinklab.analytic.populations.shapes import SHAPES, STANDARD
+from shrinklab.analytic.populations.shapes import SHAPES, STANDARD, Shape
 from shrinklab.analytic.settings import Settings
 
 TREND_PROBABILITY = 0.25  # a priori, in a large table
@@ -32,9 +32,9 @@ def averages(data: Likelihood, settings: Settings) -> bool:
     return settings.population is None and bool(openness(data).any())
 
 
-def _choices(share: float) -> list[Choice]:
-    shapes = {shape: share * shape.prior_weight for shape in SHAPES.values()}
-    shapes[STANDARD] += 1 - share
+def _choices(tried: list[Shape], share: float) -> list[Choice]:
+    shapes = {shape: share * shape.prior_weight for shape in tried}
+    shapes[STANDARD] += 1 - sum(shapes.values())
     trends = {False: 1 - share * TREND_PROBABILITY, True: share * TREND_PROBABILITY}
     return [
         Choice(shape, trend, first * second)
@@ -54,12 +54,13 @@ def adaptive(data: Likelihood, settings: Settings) -> Estimate:
     if not averages(data, settings):
         return of_one_population(parametric.full_bayes(data, settings), settings)
     assert isinstance(data, UnitLikelihood)
-    population = Shaped(data, list(SHAPES.values()))
+    tried = [shape for shape in SHAPES.values() if settings.with_spike or not shape.has_spike]
+    population = Shaped(data, tried)
     tables = [
         average(
             population,
             frame,
-            _choices(share),
+            _choices(tried, share),
             settings.hyperprior,
             settings.no_effect_for(data),
             settings.seed,
@@ -67,9 +68,7 @@ def adaptive(data: Likelihood, settings: Settings) -> Estimate:
         for frame, share in zip(population.frames, openness(data).tolist(), strict=True)
     ]
     estimate, found = parametric.sampled(population, tables), [_evidence(table) for table in tables]
-    weights = {
-        name: np.array([table.probability(shape=shape) for table in tables]) for name, shape in SHAPES.items()
-    }
+    weights = {shape.name: np.array([table.probability(shape=shape) for table in tables]) for shape in tried}
     details = {name: np.array([each[name] for each in found]) for name in found[0]}
     return replace(estimate, population_weights=weights, details={**estimate.details, **details})
 

@@ -21,6 +21,7 @@ class Settings:
     seed: int = 0
     population: str | None = None  # one of `SHAPES`; None leaves it to the method
     no_effect: float | None = None  # where a spike belongs, if not at the likelihood's own `no_effect`
+    with_spike: bool = True  # whether `adaptive` tries a shape that has one
     likelihood: str | None = None  # of two arms' counts, one of `LIKELIHOODS`; None leaves it to the method
 
     def __post_init__(self) -> None:

@@ -326,8 +326,11 @@ class Fit:
 
 
 def for_table(settings: SamplingSettings, source: Table) -> SamplingSettings:
-    """Only the table knows that a ratio to an expected count has its spike at 1."""
-    return replace(settings, no_effect=source.null_value)
+    """Only the table knows that a ratio to an expected count has its spike at 1.
+
+    And that its events are too few to rule a spike out, which would then only draw the pooled effect to it.
+    """
+    return replace(settings, no_effect=source.null_value, with_spike=not source.has_rare_events)
 
 
 def _checked(draws: int | None) -> int | None:

@@ -16,6 +16,7 @@ from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.tables import limits
 from shrinklab.tables.cells import Labels, list_names, quoted
+from shrinklab.tables.effects import SPARSE_CELL, smallest_cell
 from shrinklab.tables.forms import DESIGN_MATRIX, Form, find_family, forms_of
 from shrinklab.tables.header import AbsentColumn, Header, Wanted
 from shrinklab.tables.input_rows import InputRows, Reason
@@ -106,6 +107,11 @@ class Table:
             unit = int(broken[1]) - 1
             label = f" ({quoted(self.labels[unit])})" if self.has_labels else ""
             raise type(error)(f"{self.source}, row {self.rows[unit]}{label}: {broken[2]}.") from None
+
+    @cached_property
+    def has_rare_events(self) -> bool:
+        """Whether it is of two arms' counts, with a sparse cell in most trials."""
+        return self.arms is not None and bool(np.median(smallest_cell(*self.arms)) < SPARSE_CELL)
 
     @cached_property
     def exact_data(self) -> Likelihood:

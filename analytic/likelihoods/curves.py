@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.numerics.arrays import blocks
+from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.numerics.special import LOG_2PI
 
 # Each curve is a spline of parabolas, this many to a standard error. The outermost ones carry on for ever.
@@ -31,7 +33,15 @@ def stretched_trapezoid(half_count: int, step: float, stretch: float) -> Rule:
     return stretch * np.sinh(t), np.log(step * np.cosh(t))
 
 
-QUICK, FINE = _hermite(7), stretched_trapezoid(30, 0.2, 2.5)
+QUICK, MIDDLING, FINE = _hermite(7), stretched_trapezoid(13, 0.35, 2.5), stretched_trapezoid(40, 0.15, 2.5)
+# A posterior beside a zero cell is too skewed for one normal. Seen through overlapping windows, with these
+# centres and this width in its sds, each part is nearly normal.
+WINDOW_CENTRES, _WINDOW_WIDTH = 1.4 * np.arange(-2, 3), 0.9
+
+
+def windows_for(rule: Rule, centres: Array) -> Array:
+    logs = -(((rule[0] - centres[:, None]) / _WINDOW_WIDTH) ** 2) / 2
+    return special.softmax(logs, axis=0) if len(centres) else logs
 
 
 @dataclass(frozen=True)
@@ -64,15 +74,18 @@ class Curves:
     def take(self, rows: Index) -> Self:
         return type(self)(self.centre[rows], self.se[rows], np.ascontiguousarray(self.pieces[:, rows]))
 
-    def integrate(self, rows: Index, mean: Array, sd: Array, rule: Rule, *, moments: bool) -> Array:
-        """Under a normal prior for each of `rows`: the log marginal, then the posterior's mean, sd and skew."""
-        found = np.empty((4 if moments else 1, len(rows)))
+    def integrate(self, rows: Index, mean: Array, sd: Array, rule: Rule, windows: Array) -> Array:
+        """Under a normal prior for each of `rows`: the log marginal, then each window's share, mean and sd.
+
+        `windows` is (windows, the rule's points). Each takes a part of the posterior, and together they take all.
+        """
+        found = np.empty((1 + 3 * len(windows), len(rows)))
         with np.errstate(all="ignore"):
             for block in blocks(len(rows), 1, _CELLS):
-                found[:, block] = self._integrate(rows[block], mean[block], sd[block], rule, moments)
+                found[:, block] = self._integrate(rows[block], mean[block], sd[block], rule, windows)
         return found
 
-    def _integrate(self, rows: Index, mean: Array, sd: Array, rule: Rule, moments: bool) -> list[Array]:
+    def _integrate(self, rows: Index, mean: Array, sd: Array, rule: Rule, windows: Array) -> Array:
         # Places are counted in pieces, and z in prior sds, so a prior of no width needs no special case.
         density = PIECES_PER_SE / self.se[rows]
         origin, reach, first = (
@@ -91,12 +104,12 @@ class Curves:
         masses = np.exp(logs, out=logs)
         total = masses.sum(axis=0)
         log_marginal = highest + np.log(total * width) - LOG_2PI / 2
-        if not moments:
-            return [log_marginal]
-        shift, square, cube = (rule[0] ** np.arange(1, 4)[:, None]) @ masses / total
-        spread = np.sqrt(np.maximum(square - shift**2, 0))
-        skew = np.nan_to_num((cube - 3 * shift * square + 2 * shift**3) / spread**3)
-        return [log_marginal, mean + sd * (mode + width * shift), sd * width * spread, skew]
+        mass, first_moment, second_moment = (windows * rule[0] ** np.arange(3)[:, None, None]) @ masses
+        shift = first_moment / np.maximum(mass, TINY)
+        spread = np.sqrt(np.maximum(second_moment / np.maximum(mass, TINY) - shift**2, 0))
+        return np.vstack(
+            [log_marginal, mass / total, mean + sd * (mode + width * shift), sd * width * spread]
+        )
 
     def _piece(self, first: Index, place: Array) -> tuple[Array, ...]:
         """How far each place is from the middle of its piece, and that piece's three coefficients."""

@@ -139,6 +139,7 @@ def _assumptions(result: Comparison) -> str:
     data, settings = result.source.data, result.request.settings
     cautioned = " See the cautions." if result.cautions else ""
     if result.averaged:
+        spike = " Events are too rare for a spike at no effect to be tried." * result.source.has_rare_events
         noise = (
             f"whose noise is as the {data.name} family says"
             if result.source.arms is None
@@ -146,7 +147,7 @@ def _assumptions(result: Comparison) -> str:
         )
         return (
             "Full Bayes allows for other shapes of population and for a trend with size. Like the plug-in, it "
-            f"assumes independent units, {noise}.{cautioned}"
+            f"assumes independent units, {noise}.{spike}{cautioned}"
         )
     model = population_of(data, settings.population).assumptions
     why = "" if settings.population or not data.rows_are_units else f" {_why_standard(data)}"

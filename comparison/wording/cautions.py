@@ -24,7 +24,8 @@ def cautions(plug_in: Fit) -> list[str]:
                 f"Some labels are repeated ({repeated}). Each row is taken as an independent unit; if rows "
                 "share a unit, combine them, or separate groups with --by."
             )
-    if isinstance(data, UnitLikelihood):
+    # Adding 0.5 to sparse cells makes trials look alike.
+    if isinstance(data, UnitLikelihood) and not source.has_rare_events:
         ratio, chance = underdispersion(data)
         if chance < _UNDERDISPERSION_LEVEL:
             found.append(

@@ -15,9 +15,16 @@ from shrinklab.analytic.hyperprior import DEFAULT, Hyperprior
 from shrinklab.analytic.kernels import Bell, Kernel
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.likelihoods.checks import require, require_counts
-from shrinklab.analytic.likelihoods.curves import FINE, QUICK, Curves
+from shrinklab.analytic.likelihoods.curves import (
+    FINE,
+    MIDDLING,
+    QUICK,
+    WINDOW_CENTRES,
+    Curves,
+    Rule,
+    windows_for,
+)
 from shrinklab.analytic.likelihoods.normal import Normal
-from shrinklab.analytic.likelihoods.skew import as_two_normals
 from shrinklab.analytic.mixture import Units
 from shrinklab.analytic.scales import LINE
 
@@ -29,7 +36,7 @@ WIDEST_POOLED_RATIO = 250
 WEAK_PRIOR = Hyperprior(
     "half-normal", (1.0,), other=(0.0, float(np.log(WIDEST_POOLED_RATIO) / special.ndtri(0.975)))
 )
-# More priors than this are a sample, whose own error is far above the quick rule's.
+# More priors than this are a sample, whose own error is far above a rough rule's.
 _MOST_FINE_PRIORS = 64
 _SHORTCUT = "--likelihood normal adds 0.5 to the cells instead, which biases the answer"
 
@@ -43,7 +50,7 @@ class TwoArms(UnitLikelihood):
     takes_covariates = True
     scale = LINE
     no_effect = 0.0
-    parts_per_prior = 2
+    parts_per_prior = len(WINDOW_CENTRES)
     densities = "two-arms"
 
     def __init__(
@@ -182,29 +189,33 @@ class TwoArms(UnitLikelihood):
             np.where(self.informative, self.rough.se, 1.0).ravel(),
         )
 
-    def _under(self, prior: Kernel, units: Units, *, moments: bool) -> Array:
-        """`Curves.integrate`, as (results, tables, units, components)."""
+    def _under(self, prior: Kernel, units: Units, centres: Array, rough: Rule) -> Array:
+        """`Curves.integrate`, as (results, tables, units, components). The `rough` rule serves a sample of priors."""
         rows = np.arange(self.raw.size).reshape(self.raw.shape)[:, units, None]
         seen, rows, mean, sd = np.broadcast_arrays(
             self.informative[:, units, None], rows, prior.mean, np.sqrt(prior.variance)
         )
-        rule = FINE if mean.shape[-1] <= _MOST_FINE_PRIORS else QUICK
-        if seen.all():
-            found = self.curves.integrate(rows.ravel(), mean.ravel(), sd.ravel(), rule, moments=moments)
-            return found.reshape(-1, *mean.shape)
-        found = np.stack([np.zeros(mean.shape), mean, sd, np.zeros(mean.shape)][: 4 if moments else 1])
-        found[:, seen] = self.curves.integrate(rows[seen], mean[seen], sd[seen], rule, moments=moments)
+        rule, count = FINE if mean.shape[-1] <= _MOST_FINE_PRIORS else rough, len(centres)
+        found = np.zeros((1 + 3 * count, *mean.shape))
+        if count:
+            # A trial that says nothing keeps its prior.
+            found[1 : 1 + count], found[1 + count : -count], found[-count:] = 1 / count, mean, sd
+        found[:, seen] = self.curves.integrate(
+            rows[seen], mean[seen], sd[seen], rule, windows_for(rule, centres)
+        )
         return found
 
     def log_marginal(self, prior: Kernel, units: Units) -> Array:
-        return self._under(prior, units, moments=False)[0]
+        return self._under(prior, units, np.empty(0), QUICK)[0]
 
     def update(self, prior: Kernel, units: Units) -> Kernel:
-        _, mean, sd, _ = self._under(prior, units, moments=True)
+        _, _, mean, sd = self._under(prior, units, np.zeros(1), QUICK)
         return Bell(mean, sd)
 
     def posterior_parts(self, weights: Array, prior: Kernel, units: Units) -> tuple[Array, Kernel]:
-        return as_two_normals(weights, *self._under(prior, units, moments=True)[1:])
+        shares, mean, sd = np.split(self._under(prior, units, WINDOW_CENTRES, MIDDLING)[1:], 3)
+        shares, mean, sd = (np.concatenate(each, axis=-1) for each in (shares * weights, mean, sd))
+        return shares, Bell(mean, sd)
 
 
 def _log_choose(chosen: Array, rest: Array) -> Array:
