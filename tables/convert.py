@@ -285,17 +285,17 @@ def from_events(roles: Roles) -> Converted:
         Remark(
             ((events == 0) | (events == size)) & informative & (measure != "risk-difference"),
             "Both arms have no events, or nothing but events, in {rows}. Such a row says nothing of the ratio, "
-            "though the plug-ins give it one from the arms' sizes. --measure risk-difference can use it.",
+            "though the normal likelihood gives it one from the arms' sizes. --measure risk-difference can use it.",
             refuses_alone=True,
         ),
         Remark(
             effects.has_zero_cell(*arms) & informative,
-            "Because of a zero cell, the plug-ins' normal likelihood adds 0.5 to all four cells of {rows}.",
+            "Because of a zero cell, the normal likelihood (the plug-ins' default) adds 0.5 to all four cells of {rows}.",
         ),
         Remark(
             (effects.smallest_cell(*arms) < effects.SPARSE_CELL) & informative,
             f"An arm has fewer than {effects.SPARSE_CELL} events or non-events in {{rows}}. Such cells are too "
-            "sparse for the plug-ins' normal likelihood, which may be biased.",
+            "sparse for the normal likelihood, so methods that use it may be biased.",
         ),
     ]
     note = _two_arm_note(roles, measure, "events")

@@ -41,7 +41,7 @@ def plain_answer(result: Comparison) -> PlainAnswer:
     judgement, whole = result.headline, result.against_recommended
     subject = f"The plug-in ({result.plug_in.method})"
     if judgement is None or whole is None:
-        failure = " ".join([*result.plug_in.notes, *result.exact.notes])
+        failure = " ".join(dict.fromkeys([*result.plug_in.notes, *result.exact.notes, *result.baseline.notes]))
         return PlainAnswer(f"{subject} is not judged.", failure, "", "", "", "", _assumptions(result))
     headline = [f"{subject} {'agrees with' if judgement.verdict == AGREES else 'diverges from'} full Bayes."]
     if result.main_cause is not None:

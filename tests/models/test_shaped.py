@@ -40,3 +40,11 @@ def test_the_public_model_names_its_hyperparameters():
     table = shrinklab.example("bcg").assign(x=np.arange(13.0))
     model = shrinklab.model(table, "normal", population="sparse", covariates="x")
     assert {"mu", "tau", "slope", "null_share", "shares", "levels", "spreads"} <= set(model.named_vars)
+
+
+def test_sampling_two_arms_agrees_with_exact():
+    table, sampler = shrinklab.example("catheters"), shrinklab.Sampler(chains=2, draws=1500, tune=400)
+    sampled = shrinklab.shrink(table, "normal", "mcmc", likelihood="exact", sampler=sampler)
+    exact = shrinklab.shrink(table, "normal", "exact", likelihood="exact").table
+    assert (np.abs(sampled.table["mean"] - exact["mean"]) / exact["sd"]).max() < 0.08
+    assert "posterior_predictive" in sampled.posterior.children

@@ -35,9 +35,11 @@ def test_effect_sizes_match_metafor(name, measure, code):
 
 def test_zero_and_sparse_cells_are_reported():
     table = load(DATA / "escalc_catheters.csv")
-    assert any("0.5 was added" in note and "row 2 ('Bach')" in note for note in table.notes)
-    assert "Both arms have no events" in table.cautions[0] and "too sparse" in table.cautions[1]
-    assert not load({"ai": [20, 30], "n1i": [90, 90], "ci": [25, 9], "n2i": [90, 90]}).cautions
+    empty, zero, sparse = table.notes[-3:]
+    assert "Both arms have no events" in empty and "adds 0.5" in zero and "row 2 ('Bach')" in zero
+    assert "too sparse" in sparse
+    ample = load({"ai": [20, 30], "n1i": [90, 90], "ci": [25, 9], "n2i": [90, 90]})
+    assert not any("normal likelihood" in note for note in ample.notes)
 
 
 def test_named_arms_and_an_empty_arm():
