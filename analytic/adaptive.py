@@ -33,8 +33,8 @@ def averages(data: Likelihood, settings: Settings) -> bool:
 
 
 def _choices(share: float) -> list[Choice]:
-    shapes = {shape: share * shape.prior_weight for shape in SHAPES.values()}
-    shapes[STANDARD] += 1 - share
+    shapes = {shape: share**shape.caution * shape.prior_weight for shape in SHAPES.values()}
+    shapes[STANDARD] += 1 - sum(shapes.values())
     trends = {False: 1 - share * TREND_PROBABILITY, True: share * TREND_PROBABILITY}
     return [
         Choice(shape, trend, first * second)

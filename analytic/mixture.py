@@ -64,6 +64,12 @@ class Mixture:
             known_moments=None if known is None else (known[0][:, units], known[1][:, units]),
         )
 
+    def replaced(self, where: Mask, other: "Mixture") -> "Mixture":
+        """With the posteriors of `other` at the (tables, units) `where`."""
+        return Mixture(
+            self.shape, self.n_components + other.n_components, partial(_either_parts, where, self, other)
+        )
+
     @cached_property
     def _flat(self) -> tuple[int, int]:
         return int(np.prod(self.shape[:-1])), self.shape[-1]
@@ -171,6 +177,19 @@ def _weighted_parts(weights: Array, components: Components, units: Units) -> tup
 
 def _chosen_parts(parts: Parts, chosen: Index, units: Units) -> tuple[Array, Kernel]:
     return parts(chosen[units])
+
+
+def _either_parts(where: Mask, usual: Mixture, other: Mixture, units: Units) -> tuple[Array, Kernel]:
+    chosen, weights, kernels = where[:, units, None], [], []
+    for mixture, used in ((usual, ~chosen), (other, chosen)):
+        shares, kernel = mixture.parts(units)
+        weights.append(shares * used)
+        kernels.append(kernel.broadcast(weights[-1].shape))
+    arrays = {
+        name: np.concatenate([each.arrays()[name] for each in kernels], axis=-1)
+        for name in kernels[0].arrays()
+    }
+    return np.concatenate(weights, axis=-1), replace(kernels[0], **arrays)
 
 
 def _mass_at(weights: Array, kernel: Kernel, points: Array) -> Array:

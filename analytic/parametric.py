@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shrinklab.analytic.base import InputError, NotApplicable
+from shrinklab.analytic.base import Array, InputError, NotApplicable
 from shrinklab.analytic.estimate import Estimate, Learnt
 from shrinklab.analytic.families import conjugate, population_of, standard
 from shrinklab.analytic.family import Nodes
-from shrinklab.analytic.hyperprior import DEFAULT
+from shrinklab.analytic.hyperprior import DEFAULT, Hyperprior
 from shrinklab.analytic.inference import averaging, cross_validation, exact
+from shrinklab.analytic.inference.best_fit import best_fit
 from shrinklab.analytic.inference.thinning import thin
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.likelihoods.normal import Normal
@@ -19,6 +20,7 @@ from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.populations.base import Parametric
 from shrinklab.analytic.populations.candidate import Candidate
 from shrinklab.analytic.populations.conjugate import Conjugate, UnitConjugate
+from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.analytic.populations.normal import NormalPopulation
 from shrinklab.analytic.populations.ridge import RidgePopulation
 from shrinklab.analytic.populations.shaped import Shaped
@@ -83,7 +85,7 @@ def ml(data: Likelihood, settings: Settings) -> Estimate:
     assert isinstance(population, Shaped)
     # The climb starts from a posterior mode, and must not vary with the user's hyperprior.
     starts = candidates(population, replace(settings, hyperprior=DEFAULT))
-    fits = [averaging.best_fit(population, each) for each in starts]
+    fits = [best_fit(population, each) for each in starts]
     estimate = plugged_in(data, Nodes.stacked([nodes for nodes, _ in fits]), population)
     return replace(estimate, unconverged=np.array([not converged for _, converged in fits]))
 
@@ -126,16 +128,37 @@ def candidates(population: Shaped, settings: Settings) -> list[Candidate]:
     return [Candidate(frame, shape, settings.hyperprior, no_effect) for frame in population.frames]
 
 
+def over_draws(population: Shaped, nodes: Nodes, unit_nodes: Nodes) -> Estimate:
+    """Full Bayes from draws of the hyperparameters. `unit_nodes` serve the units that have data."""
+    data = population.data
+    learnt = Learnt(
+        population, nodes, unit_nodes, new_unit_moments=partial(_endless_variance, data, nodes.hyperprior)
+    )
+    posterior = population.posterior(unit_nodes)
+    if not data.informative.all():
+        assert isinstance(learnt.fitted, FittedPopulation)
+        posterior = learnt.fitted.for_units_without_data(posterior, data)
+    return Estimate(data, posterior, learnt)
+
+
+def _endless_variance(data: Likelihood, hyperprior: Hyperprior) -> tuple[Array, Array]:
+    """Draws would give a new unit some finite variance, even where the standard population shows that it has none."""
+    unknown, population = np.full(data.n_tables, np.nan), standard(data)
+    if not isinstance(population, UnitConjugate):
+        return unknown, unknown
+    return unknown, population.new_unit_moments(
+        hyperprior, partial(exact.log_evidence, population, hyperprior)
+    )[1]
+
+
 def sampled(population: Shaped, tables: list[averaging.Average]) -> Estimate:
     """The answer from each table's importance sample."""
     nodes, unit_nodes = (
         Nodes.stacked([getattr(each, name) for each in tables]) for name in ("nodes", "unit_nodes")
     )
     error = np.array([each.error for each in tables])
-    return Estimate(
-        population.data,
-        population.posterior(unit_nodes),
-        Learnt(population, nodes, unit_nodes),
+    return replace(
+        over_draws(population, nodes, unit_nodes),
         unconverged=~(error <= _ACCEPTED_SAMPLING_ERROR),
         details={"monte_carlo_error": error},
     )

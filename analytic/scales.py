@@ -16,7 +16,7 @@ from shrinklab.analytic.base import Array
 from shrinklab.analytic.family import Parameter
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.kernels import Bell, Beta, Gamma, Kernel
-from shrinklab.analytic.numerics.floors import LOG_LIMIT, TINY
+from shrinklab.analytic.numerics.floors import LOG_LIMIT, SQUARE_CEILING, TINY
 
 
 class Scale(ABC):
@@ -52,6 +52,20 @@ class Scale(ABC):
     def carried(self, spread: Any, offset: Any, math: ModuleType = np) -> Any:
         """A component's spread once it is moved along the line, as `Kernel.shifted` moves it."""
         return spread + 0 * offset
+
+    def confined(
+        self, level: Any, offsets: Any, spreads: Any, extent: float, math: ModuleType = np
+    ) -> tuple[Any, Any]:
+        """Components' offsets and spreads, bent so that none reaches much beyond `extent` from the mean.
+
+        A rare component that the table has no unit in could otherwise be of any size, and so could a new unit.
+        """
+        offsets = self.reach * math.tanh(offsets / self.reach)
+        return offsets, self.carried(spreads, offsets, math)
+
+    def _capped(self, level: Any, spreads: Any, extent: float, math: ModuleType) -> Any:
+        share = math.minimum(self.variance(self.mean(level, math), spreads / extent), SQUARE_CEILING)
+        return spreads / (1 + share**2) ** 0.25
 
     def excess_level(self, level: Any, shares: Any, offsets: Any, math: ModuleType = np) -> Any:
         """How far above `level` the mean of components at these offsets lies."""
@@ -89,6 +103,11 @@ class Line(Scale):
 
     def stretch(self, mean: Any) -> Any:
         return 1 + 0 * mean
+
+    def confined(
+        self, level: Any, offsets: Any, spreads: Any, extent: float, math: ModuleType = np
+    ) -> tuple[Any, Any]:
+        return extent * math.tanh(offsets / extent), self._capped(level, spreads, extent, math)
 
     def excess_level(self, level: Any, shares: Any, offsets: Any, math: ModuleType = np) -> Any:
         return (shares * offsets).sum(axis=0)
@@ -166,6 +185,17 @@ class Rates(Scale):
 
     def stretch(self, mean: Any) -> Any:
         return mean
+
+    def confined(
+        self, level: Any, offsets: Any, spreads: Any, extent: float, math: ModuleType = np
+    ) -> tuple[Any, Any]:
+        offsets, top = (
+            self.reach * math.tanh(offsets / self.reach),
+            math.log1p(extent / self.mean(level, math)),
+        )
+        # The second term keeps an offset of 0 exactly where it is.
+        offsets = offsets - (math.logaddexp(0.0, offsets - top) - math.logaddexp(0.0, 0 * offsets - top))
+        return offsets, self._capped(level + offsets, self.carried(spreads, offsets, math), extent, math)
 
     def carried(self, spread: Any, offset: Any, math: ModuleType = np) -> Any:
         return spread * self.mean(offset / 2, math)

@@ -106,6 +106,7 @@ def show_groups(groups: GroupResults) -> None:
             row["group"],
             "" if pd.isna(row["units"]) else f"{row['units']:,}",
             row["verdict"],
+            "" if pd.isna(row.get("cause")) else row["cause"],
             ranged(*(row.get(name, np.nan) for name in POOLED_COLUMNS)),
             percent(row.get("lowest_held", np.nan)),
             number(row.get("largest_shift", np.nan), 2),
@@ -115,7 +116,7 @@ def show_groups(groups: GroupResults) -> None:
     console.print(
         _table(
             f"The plug-in against full Bayes, by {groups.by}",
-            ["", "units", "verdict", "pooled (full Bayes)", "lowest held", "largest shift"],
+            ["", "units", "verdict", "cause", "pooled (full Bayes)", "lowest held", "largest shift"],
             rows,
         )
     )
@@ -134,7 +135,7 @@ def show_groups(groups: GroupResults) -> None:
     if len(frame) > _MOST_GROUPS:
         console.print(_text("verdicts.csv has every group.", "dim"))
     console.print(
-        _text("A verdict does not say that the model is right: both methods assume the same one.", "dim")
+        _text("A verdict does not say that the model is right: both methods assume independent units.", "dim")
     )
 
 

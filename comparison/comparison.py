@@ -14,7 +14,6 @@ from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.decisions import Decisions, decide
 from shrinklab.comparison.fit import FIT_ADVICE, Fit, for_table
 from shrinklab.comparison.judgement import (
-    AGREES,
     DIVERGES,
     NOT_JUDGED,
     Judgement,
@@ -115,20 +114,25 @@ class Comparison:
         """Of a divergence: the largest of the causes that count."""
         return max([SPREAD, *self.evident], key=self.causes.__getitem__) if self.verdict == DIVERGES else None
 
-    @cached_property
+    @property
     def borderline(self) -> bool:
-        """Whether another reasonable hyperprior, or another seed, could change the verdict."""
+        return bool(self.why_borderline)
+
+    @cached_property
+    def why_borderline(self) -> str:
+        """In words, how another reasonable hyperprior or seed could change the verdict; empty if neither could."""
         own, whole = self.judgements.get(self.plug_in.method), self.against_recommended
         if own is None or whole is None:
-            return False
+            return ""
         surely, perhaps = (
             evident(self.recommended, CLEAR_EVIDENCE * factor) for factor in (_NEAR, 1 / _NEAR)
         )
-        possible = set() if surely else set(self.sensitivity["verdict"])
-        if perhaps:
+        if perhaps and not surely and own.verdict != whole.verdict:
+            return "the evidence against the standard model is close to the amount that counts"
+        if self.evident:
             near = whole.units.near_the_limits(kind_weights(self.source.data)[1])
-            possible |= {AGREES, DIVERGES} if near else {whole.verdict}
-        return len(possible) > 1
+            return "another seed could change it" if near else ""
+        return "another reasonable hyperprior changes it" if self.sensitivity["verdict"].nunique() > 1 else ""
 
     @property
     def verdicts(self) -> dict[str, str]:

@@ -18,7 +18,7 @@ from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference import averaging, exact
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.methods import EVERY_FAMILY, NATURAL_FAMILIES, Method
-from shrinklab.analytic.parametric import averaged, candidates
+from shrinklab.analytic.parametric import averaged, candidates, over_draws
 from shrinklab.analytic.populations import flexible
 from shrinklab.analytic.populations.conjugate import Conjugate
 from shrinklab.analytic.populations.free_form import FreeForm, require_no_covariates
@@ -116,7 +116,7 @@ def _mcmc_shaped(population: Shaped, settings: Settings) -> Sampled:
         (data.n_tables, 1), np.intp
     )
     few = nodes.take(spaced, np.full(spaced.shape, 1 / count))
-    return _with_runs(Estimate(data, population.posterior(few), Learnt(population, nodes, few)), runs)
+    return _with_runs(over_draws(population, nodes, few), runs)
 
 
 def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:

@@ -85,7 +85,8 @@ def units(view: View, most: int = MOST_LISTED) -> TextTable:
         "the plug-in's 95% interval.",
         (
             (
-                f"* Changes sides: the two 95% intervals differ on whether they exclude {reference_name(view.result)}."
+                f"* Changes sides: the two 95% intervals differ on whether they exclude "
+                f"{reference_name(view.result, of_both=True)}."
             )
             if (crossing.any())
             else ""
@@ -297,7 +298,7 @@ def decisions(view: View, most: int = MOST_LISTED) -> dict[str, TextTable]:
         f"{view.data.frequency[0] @ (column(prefix + 'svalue') <= CALLED_AT):,.0f}"
         for prefix in ("plugin_", "")
     ]
-    found[f"Which {view.noun}s surely differ from {reference_name(view.result)}?"] = table(
+    found[f"Which {view.noun}s surely differ from {reference_name(view.result, of_both=True)}?"] = table(
         column("lfsr"),
         "that are surest under full Bayes",
         {"wrong side": chances("lfsr"), "s-value": chances("svalue")},

@@ -9,7 +9,7 @@ from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference.importance import Stream, Weighted, calibrated, sample
-from shrinklab.analytic.inference.modes import Modes, Surface, climb
+from shrinklab.analytic.inference.modes import ROUGH, Modes, Surface, climb
 from shrinklab.analytic.inference.proposals import log_sum
 from shrinklab.analytic.likelihoods.probes import outlying_units, probe_units
 from shrinklab.analytic.numerics.arrays import evenly_weighted
@@ -21,14 +21,10 @@ from shrinklab.analytic.populations.shapes import STANDARD, Shape
 
 KEPT_NODES = 2000
 _PROBES, _OUTLYING = 24, 5
-# Gains in the log density below which a climb ends: to place a proposal, and for a plug-in.
-_ROUGH, _FINE = 0.03, 1e-7
 # A candidate this far below the best, by Laplace's estimate of its log posterior weight, is not sampled.
 _HOPELESS = 9.0
 # With fewer units than this the draws are used as they are.
 _FEWEST_CALIBRATED = 60
-# A plug-in whose spread adds no more than this to the log-likelihood is at the boundary.
-_NO_GAIN, _POOLED_U = 1e-6, 200.0
 
 
 @dataclass(frozen=True)
@@ -77,9 +73,9 @@ class Average:
         return float(first - second)
 
 
-def _standard_mode(frame: Frame, hyperprior: Hyperprior) -> Modes:
+def standard_mode(frame: Frame, hyperprior: Hyperprior) -> Modes:
     candidate = Candidate(frame, STANDARD, hyperprior)
-    return climb(Surface(candidate, *frame.binned), candidate.starts(), _ROUGH)
+    return climb(Surface(candidate, *frame.binned), candidate.starts(), ROUGH)
 
 
 @on_one_thread
@@ -92,7 +88,7 @@ def average(
     seed: int,
 ) -> Average:
     """A choice with a trend must follow the same shape without one."""
-    rng, standard = np.random.default_rng(seed), _standard_mode(frame, hyperprior)
+    rng, standard = np.random.default_rng(seed), standard_mode(frame, hyperprior)
     candidates = [Candidate(frame, each.shape, hyperprior, no_effect, each.trend) for each in choices]
     modes: list[Modes | None] = []
     for candidate in candidates:
@@ -101,13 +97,13 @@ def average(
             plain = (
                 standard
                 if candidate.shape == STANDARD
-                else climb(surface, candidate.starts(standard.x[:, 0]), _ROUGH)
+                else climb(surface, candidate.starts(standard.x[:, 0]), ROUGH)
             )
             modes.append(plain)
         elif frame.size_scores is None or candidate.fixed_level is not None:
             modes.append(None)
         else:
-            modes.append(climb(surface, np.pad(plain.x[:, :2], ((0, 1), (0, 0))), _ROUGH))
+            modes.append(climb(surface, np.pad(plain.x[:, :2], ((0, 1), (0, 0))), ROUGH))
     log_evidence = np.array([-np.inf if each is None else log_sum(each.log_masses) for each in modes])
     with np.errstate(divide="ignore"):
         log_prior = np.log([each.probability for each in choices])
@@ -178,21 +174,3 @@ def alone(population: Shaped, candidate: Candidate, seed: int) -> Average:
     """Full Bayes for one candidate."""
     choices = [Choice(candidate.shape, False, 1.0)]
     return average(population, candidate.frame, choices, candidate.hyperprior, candidate.no_effect, seed)
-
-
-@on_one_thread
-def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
-    """One table's maximum-likelihood population, and whether the climb converged."""
-    frame, hyperprior = candidate.frame, candidate.hyperprior
-    standard = None if candidate.fixed_level is not None else _standard_mode(frame, hyperprior).x[:, 0]
-    rough = climb(Surface(candidate, *frame.binned, with_prior=False), candidate.starts(standard), _ROUGH)
-    surface = Surface(candidate, *frame.table.collapsed(), with_prior=False)
-    best = climb(surface, rough.x[:, :1], _FINE if len(candidate.shape.starts[0]) == 0 else _ROUGH)
-    pooled = best.x.copy()
-    pooled[candidate.n_linear] = _POOLED_U
-    at_boundary = surface.height(pooled)[0] > best.height[0] - _NO_GAIN
-    hyper = candidate.hyper(pooled if at_boundary else best.x)
-    if at_boundary:
-        hyper |= {"spreads": 0 * hyper["spreads"], "levels": hyper["levels"][:1] + 0 * hyper["levels"]}
-    hyper = population.described(frame, hyper)
-    return Nodes.equal({name: values[None] for name, values in hyper.items()}), best.converged

@@ -13,6 +13,8 @@ from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.numerics.special import LOG_2PI
 from shrinklab.analytic.populations.candidate import Candidate
 
+# Gains in the log density below which a climb ends: to place a proposal, and for a plug-in.
+ROUGH, FINE = 0.03, 1e-7
 _DIFFERENCE = 1e-5
 _STEP_LENGTHS = np.array([0.3, 1.0, 2.5])
 # The longest step in u or in a shape's coordinate, where a quadratic soon stops being a guide.

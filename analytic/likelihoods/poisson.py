@@ -84,7 +84,11 @@ class Poisson(Counts):
         count, exposure = self.events[:, units, None], self.precision[:, units, None]
         shape = np.clip(prior.mean * prior.rate, SQUARE_FLOOR, POINT_SIZE)
         ratio = exposure * (prior.mean / shape)
-        return log_rising_each(shape, count) + count * np.log(ratio) - (shape + count) * np.log1p(ratio)
+        return (
+            log_rising_each(shape, count)
+            + count * np.log(np.maximum(ratio, TINY))
+            - (shape + count) * np.log1p(ratio)
+        )
 
     @staticmethod
     def log_probability(events: Array, sizes: Array, *hyper: Array) -> Array:

@@ -30,6 +30,8 @@ _SLOPE_SD = 0.5
 _LEVEL_WIDTH = 3.0
 # Beyond this many standard errors from the rest, a component says little of where they lie.
 _APART = 2.0
+# No component reaches much further than this many times as far as the furthest raw value.
+_RANGES = 3.0
 # No prior reaches this far in a shape's coordinates, and the formulas stay finite up to here.
 _FURTHEST_Z = 30.0
 
@@ -56,12 +58,16 @@ class Candidate:
 
     @cached_property
     def dimension(self) -> int:
-        return self.n_linear + 1 + len(self.shape.starts[0]) + self.trend
+        return self.n_linear + 1 + self.shape.dimension + self.trend
 
     @cached_property
     def shape_coordinates(self) -> Mask:
         places = np.arange(self.dimension)
         return (places > self.n_linear) & (places < self.dimension - self.trend)
+
+    @cached_property
+    def _extent(self) -> float:
+        return _RANGES * self.frame.range_about(self.fixed_level)
 
     def starts(self, standard: Array | None = None) -> Array:
         """Points to climb from, near the standard shape's mode if that is known."""
@@ -95,16 +101,15 @@ class Candidate:
     def log_prior(self, x: Any, math: ModuleType = np) -> Any:
         """Up to a constant that is the same for every candidate of the table."""
         frame, z = self.frame, x[self.n_linear + 1 :]
-        density = spread_log_density(
-            x[self.n_linear], self.hyperprior.coefficients(frame.log_reference), math
-        )
+        u = x[self.n_linear] - 2 * self.shape.log_core(math.clip(z, -_FURTHEST_Z, _FURTHEST_Z), math)
+        density = spread_log_density(u, self.hyperprior.coefficients(frame.log_reference), math)
         density = density - (z**2 + LOG_2PI).sum(axis=0) / 2
         if self.fixed_level is not None:
             return density
         level = self._intercept_and_slopes(x, math)[0]
         relative = frame.scale.level_log_prior(level, self.hyperprior, frame.log_reference, math)
         relative = relative - frame.scale.level_log_prior(frame.level, self.hyperprior, frame.log_reference)
-        return density + relative - np.log(_LEVEL_WIDTH) - LOG_2PI / 2
+        return density + relative - np.log(_LEVEL_WIDTH * frame.level_error / frame.level_unit) - LOG_2PI / 2
 
     def hyper(self, x: Any, math: ModuleType = np) -> dict[str, Any]:
         """Each component's share, level and spread; the slopes; and the size trend's curve."""
@@ -115,20 +120,20 @@ class Candidate:
         shares, places, widths = self.shape.components(z, 1 + 0 * u, math)
         spread = math.exp(frame.log_reference - u / 2)
         offsets = places * spread / math.sqrt(scale.stretch(scale.mean(level, math)) + TINY)
-        if np.isfinite(scale.reach):
-            offsets = scale.reach * math.tanh(offsets / scale.reach)
+        spreads = spread * widths
+        if self.shape.dimension:
+            offsets, spreads = scale.confined(level, offsets, spreads, self._extent, math)
         if self.shape.centred:
             # The level is the centre that the data pin down best, so it hardly trades off against the shape.
             information = shares / (1 + math.exp(-u) * (places**2 + widths**2) / _APART**2)
-            offsets = offsets - scale.excess_level(
-                level, information / information.sum(axis=0), offsets, math
-            )
+            excess = scale.excess_level(level, information / information.sum(axis=0), offsets, math)
+            offsets, spreads = offsets - excess, scale.carried(spreads, -excess, math)
         scores = frame.size_scores if self.trend else None
         curve = 0 * frame.knots if scores is None else _SLOPE_SD * frame.scatter * scores
         return {
             "shares": shares,
             "levels": level + offsets,
-            "spreads": scale.carried(spread * widths, offsets, math),
+            "spreads": spreads,
             "slopes": slopes,
             "curve": curve[:, None] * x[-1],
         } | self.shape.reported(shares, widths)

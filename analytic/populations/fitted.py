@@ -142,6 +142,20 @@ class FittedPopulation:
             return mixture
         return replace(mixture, known_moments=moments_without_data(new, *self.tail_moments))
 
+    def for_units_without_data(self, own: Mixture, data: UnitLikelihood) -> Mixture:
+        """The table's `own` posteriors, in which a unit that has no data is answered as a new unit is."""
+        blank, rows = data, np.arange(data.n_units)
+        if data.n_tables == 1:
+            empty, rows = np.flatnonzero(~data.informative[0]), np.zeros(data.n_units, dtype=np.intp)
+            _, first, rows[empty] = np.unique(
+                data.covariates[0, empty], axis=0, return_index=True, return_inverse=True
+            )
+            blank = data.select(empty[first])
+        new = self.update(blank)
+        whole = own.replaced(~data.informative, merged(new, blank).take(rows))
+        known = None if self.tail_moments is None else moments_without_data(data, *self.tail_moments)
+        return replace(whole, known_moments=known)
+
     def draw_priors(self, data: UnitLikelihood, units: Index, rng: np.random.Generator) -> Array:
         """For one table, a value for each of `units` from each node's prior, as (units, nodes)."""
         return one_per_node(self.priors(data, units), self.shares[:1], len(units), rng).draw(rng)[0]

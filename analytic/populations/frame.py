@@ -13,6 +13,8 @@ from shrinklab.analytic.populations.fitted import between_knots
 # The trend with size is straight between these quantiles of log size, and flat beyond.
 _KNOTS = np.array([0.005, 0.5, 0.995])
 _SIZE_POINTS = 16
+# A raw value counts as no further from the median than this many times its se plus the median distance.
+_OUTLYING = 6.0
 # Sizes that differ by less than this, in the sd of their logs, leave no room for a trend.
 _LEAST_SIZE_SPREAD = 0.02
 # Covariates that leave less than this share of its variance stand for size themselves.
@@ -20,7 +22,7 @@ _LEAST_SIZE_LEFT = 0.25
 
 
 class Frame:
-    """Rough values from moments, on the line. They place the coordinates, and set no prior but the trend's."""
+    """Rough values from moments, on the line. They place the coordinates, and scale a few priors."""
 
     def __init__(self, table: UnitLikelihood) -> None:
         self.table, self.scale = table, table.scale
@@ -48,8 +50,19 @@ class Frame:
         # From standardised coefficients to the change in the level at covariates 0, and the slopes.
         self.to_slopes: Array = to_user[0, :, 1:] * self.level_unit
         self.slopes: Array = fitted[1:] / stretch / self.level_unit
-        typical_noise = table.unit_variance(mean) / table.typical_precision[0]
-        self.scatter = float(min(np.sqrt(typical_noise + self.variance) / stretch, self.scale.reach / 4))
+
+        # What sets a prior must not follow a wild outlier.
+        self._typical_sd = float(np.sqrt(table.unit_variance(mean) / table.typical_precision[0]))
+        residuals = self._raw - self._design[:, 1:] @ fitted[1:]
+        residuals -= weighted_median(residuals[None], self._weight[None])[0]
+        limits = _OUTLYING * (
+            weighted_median(np.abs(residuals)[None], self._weight[None])[0] + np.sqrt(self._noise)
+        )
+        variance = min(self._variance_about(self._raw - np.clip(residuals, -limits, limits)), self.variance)
+        self.level_error = float((self._weight @ (1 / (self._noise + variance))) ** -0.5 / stretch)
+        self.scatter = float(
+            min(np.hypot(self._typical_sd, np.sqrt(variance)) / stretch, self.scale.reach / 4)
+        )
 
     def _variance_about(self, centre: Array | float) -> float:
         """By moments, and never under what chance could hide."""
@@ -58,6 +71,13 @@ class Frame:
         spare = weights.sum() - weights**2 @ (1 / self._weight) / weights.sum()
         floor = np.sqrt(total) / weights.sum()
         return float(max(excess / max(spare, 1e-6 * weights.sum()), floor))
+
+    def range_about(self, level: float | None) -> float:
+        """How far the raw values reach from the mean at `level`; by default, from the rough fit."""
+        return (
+            float(np.abs(self._raw - self.scale.mean(self.level if level is None else level)).max())
+            + self._typical_sd
+        )
 
     def u_about(self, level: float | None = None) -> float:
         """The logit shrinkage that the scatter about `level` suggests; by default, about the rough fit."""

@@ -46,7 +46,7 @@ class Shaped(Parametric[UnitLikelihood]):
 
     @property
     def assumptions(self) -> str:
-        if len(self.shapes) > 1 or len(self.shapes[0].starts[0]) == 0:
+        if len(self.shapes) > 1 or not self.shapes[0].dimension:
             return super().assumptions
         return f"independent units from one {self.shapes[0].name} population"
 

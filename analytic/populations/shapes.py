@@ -2,6 +2,7 @@
 
 A shape has no units. The population's level and overall spread are hyperparameters of their own, with the
 same hyperprior under every shape. A shape's own hyperparameters `z` are standard normal a priori.
+The priors stated for the widest part and for distances have their upper tails stretched by `_long_tailed`.
 """
 
 from abc import ABC, abstractmethod
@@ -15,12 +16,14 @@ from shrinklab.analytic.family import Parameter
 
 # A slab that leans this far is a point.
 _FULL_LEAN = 30.0
+_LONGEST_STRETCH = 6.0
 
 
 class Shape(ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     prior_weight: ClassVar[float]  # in a large table
+    caution: ClassVar[int] = 1  # a small table's share of that weight is raised to this power
     starts: ClassVar[tuple[tuple[float, ...], ...]]  # values of z from which to look for modes
     parameters: ClassVar[tuple[Parameter, ...]] = ()  # reported beside the population's mean and spread
     centred: ClassVar[bool] = (
@@ -42,6 +45,14 @@ class Shape(ABC):
     def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
         return {}
 
+    def log_core(self, z: Any, math: ModuleType) -> Any:
+        """The log of the spread that the hyperprior is for, over the whole spread."""
+        return 0.0
+
+    @property
+    def dimension(self) -> int:
+        return len(self.starts[0])
+
     def components(self, z: Any, one: Any, math: ModuleType = np) -> tuple[Any, Any, Any]:
         """Shares, places and widths, as (components, nodes)."""
         logs, places, widths = (math.stack(part) for part in self.sketch(z, one, math))
@@ -51,6 +62,15 @@ class Shape(ABC):
             places = places - (shares * places).sum(axis=0)
         size = math.sqrt((shares * (places**2 + widths**2))[self.measured].sum(axis=0))
         return shares, places / size, widths / size
+
+
+def _long_tailed(z: Any, math: ModuleType, beyond: float) -> Any:
+    """z, stretched above `beyond`.
+
+    Otherwise a wild outlier would make any ordinary spread beside it so unlikely that the other units would
+    be taken to be all alike.
+    """
+    return z + 2 * math.clip(z - beyond, 0.0, _LONGEST_STRETCH) ** 2
 
 
 class Standard(Shape):
@@ -65,14 +85,22 @@ class HeavyTailed(Shape):
     """The wide part's log odds are N(-2, 1.3^2), and the log of its extra width N(log 2.5, 1)."""
 
     name, summary, prior_weight = "heavy-tailed", "a core, and a wider part about the same centre", 0.15
-    starts = ((0.0, 0.0), (-1.5, 1.5), (1.2, 1.0))
+    starts = ((0.0, 0.0), (-1.5, 1.1), (1.2, 0.8), (-0.7, 1.9))
     parameters = (
         Parameter("wide_share", "shape", "linear", "The wide share is the part of the units in the tails."),
         Parameter("wide_ratio", "shape", "log", "The wide ratio is their sd over that of the other units."),
     )
 
     def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
-        return [0 * one, -2 + 1.3 * z[0]], [0 * one, 0 * one], [one, 1 + 2.5 * math.exp(z[1])]
+        return (
+            [0 * one, -2 + 1.3 * z[0]],
+            [0 * one, 0 * one],
+            [one, 1 + 2.5 * math.exp(_long_tailed(z[1], math, 0.5))],
+        )
+
+    def log_core(self, z: Any, math: ModuleType) -> Any:
+        """An outlier says nothing of how alike the other units are, so their spread keeps the usual prior."""
+        return math.log(self.components(z, 1 + 0 * z[0], math)[2][0])
 
     def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
         return {"wide_share": shares[1], "wide_ratio": widths[1] / widths[0]}
@@ -96,6 +124,7 @@ class Sparse(Shape):
         Parameter("null_share", "shape", "linear", "The null share is the part of the units in the spike."),
     )
     has_spike = True
+    caution = 3  # else one outlier among a few noisy units would suggest that the rest are exactly alike
     measured = slice(3)  # the data seldom show whether there are giants, and would leave the total unknown
 
     def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
@@ -105,7 +134,12 @@ class Sparse(Shape):
         return (
             [0 * one, first, first + second, first + third],
             [0 * one, math.tanh(leans[0]), size * math.tanh(leans[1]), 0 * one],
-            [0 * one, 1 / math.cosh(leans[0]), size / math.cosh(leans[1]), math.exp(1.5 + 0.8 * z[6])],
+            [
+                0 * one,
+                1 / math.cosh(leans[0]),
+                size / math.cosh(leans[1]),
+                math.exp(1.5 + 0.8 * _long_tailed(z[6], math, 1.0)),
+            ],
         )
 
     def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
@@ -133,7 +167,11 @@ class Bumps(Shape):
     def sketch(self, z: Any, one: Any, math: ModuleType) -> tuple[list[Any], list[Any], list[Any]]:
         return (
             [-0.5 + 1.4 * z[0], 0 * one, -0.5 + 1.4 * z[1]],
-            [-2 * math.exp(0.8 * z[2]), 0 * one, 2 * math.exp(0.8 * z[3])],
+            [
+                -2 * math.exp(0.8 * _long_tailed(z[2], math, 2.0)),
+                0 * one,
+                2 * math.exp(0.8 * _long_tailed(z[3], math, 2.0)),
+            ],
             [math.exp(0.7 * z[4]), one, math.exp(0.7 * z[5])],
         )
 

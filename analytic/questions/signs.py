@@ -4,6 +4,7 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.estimate import Estimate
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.populations.shaped import Shaped
 
@@ -13,7 +14,9 @@ def false_sign_rates(estimate: Estimate, units: Index, band: tuple[float, float]
 
     With `ordinary`, the reference stands for "like the rest", so a unit in a spike has no sign either.
     """
-    posterior = estimate.posterior.take(units)
+    data, posterior = estimate.data, estimate.posterior.take(units)
+    if ordinary and isinstance(data, UnitLikelihood) and data.unit_variance(data.pooled)[0] == 0:
+        return np.ones(len(units))  # with no events at all, nothing sets a unit apart from the rest
     not_above, not_below = posterior.cdf(band[1]), 1 - posterior.below(band[0])
     if ordinary:
         spike_below, spike_above = _spike_masses(estimate, units, band)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinklab.analytic.families import population_of
-from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
+from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.populations.shaped import MOST_COVARIATES
 from shrinklab.analytic.questions.divergence import LEAST_HELD, LEAST_SHARE_AGREEING, LEVEL
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.judgement import AGREES, Judgement, kind_weights
 from shrinklab.comparison.wording.reasons import CAUSE_NAMES, explain
+from shrinklab.comparison.wording.remarks import TOO_MANY_COVARIATES
 from shrinklab.tables.cells import list_names, quoted
 from shrinklab.tables.words import counted, number, percent
 
@@ -47,7 +48,7 @@ def plain_answer(result: Comparison) -> PlainAnswer:
     if result.main_cause is not None:
         headline.append(f"The main cause is {CAUSE_NAMES[result.main_cause]}.")
     if result.borderline:
-        headline.append("The verdict is borderline: another hyperprior or seed could change it.")
+        headline.append(f"The verdict is borderline: {result.why_borderline}.")
     return PlainAnswer(
         " ".join(headline),
         _advice(result, judgement, whole),
@@ -66,8 +67,9 @@ def _advice(result: Comparison, judgement: Judgement, whole: Judgement) -> str:
     if whole.verdict == AGREES:
         return f"Either will do. {share}."
     return (
-        f"Either will do. {share} under the standard model, and the data do not clearly speak against it. Our "
-        "estimates also give some weight to other shapes and to a trend with size, so they differ a little more."
+        f"{share} under the standard model, and the data do not clearly speak against it. Prefer the full-Bayes "
+        "estimates all the same: they also give weight to other shapes and to a trend with size, and the plug-in "
+        f"matches those for {percent(whole.share_agreeing)}."
     )
 
 
@@ -99,8 +101,10 @@ def _size(result: Comparison, judgement: Judgement) -> str:
     return text
 
 
-def reference_name(result: Comparison) -> str:
-    """The value whose side an interval is on, in words."""
+def reference_name(result: Comparison, *, of_both: bool = False) -> str:
+    """The value whose side an interval is on, in words: full Bayes's, or that `of_both` methods."""
+    if of_both and result.threshold is None and result.source.null_value is None:
+        return "the method's own population mean"
     value = f"{float(result.source.shown(np.array(result.reference))):.4g}"
     if result.threshold is not None:
         return f"the threshold {value}"
@@ -108,7 +112,7 @@ def reference_name(result: Comparison) -> str:
 
 
 def _sides(result: Comparison, judgement: Judgement) -> str:
-    reference = reference_name(result)
+    reference = reference_name(result, of_both=True)
     if not judgement.sides_changed:
         lower, upper = result.recommended.distinct_interval(LEVEL)
         if result.threshold is None or lower.min() <= result.threshold <= upper.max():
@@ -124,12 +128,13 @@ def _sides(result: Comparison, judgement: Judgement) -> str:
 def _hyperprior(result: Comparison) -> str:
     others = result.sensitivity[~result.sensitivity["in_use"]]
     turned = others.loc[others["verdict"] != result.verdicts[result.plug_in.method], "hyperprior"]
-    verdict = "verdict on the spread alone" if result.evident else "verdict"
+    verdict = "verdict on the spread alone" if result.averaged else "verdict"
+    moved = "the standard model" if result.averaged else "full Bayes"
     outcome = f"The {verdict} " + (
         f"changes under {', '.join(turned)}." if len(turned) else "is the same under each."
     )
     return (
-        f"{len(others)} other reasonable hyperpriors move full Bayes by at most "
+        f"{len(others)} other reasonable hyperpriors move {moved} by at most "
         f"{result.source.gap_in_words(others['largest_difference'].max())} "
         f"({number(others['largest_shift'].max(), 2)} sds). {outcome}"
     )
@@ -144,11 +149,13 @@ def _assumptions(result: Comparison) -> str:
             f"assumes independent units, whose noise is as the {data.name} family says.{cautioned}"
         )
     model = population_of(data, settings.population).assumptions
-    why = "" if settings.population or not data.rows_are_units else f" {_why_standard(data)}"
+    why = "" if settings.population or not data.rows_are_units else f" {_why_standard(result)}"
     return f"The verdict does not say that the model is right: both methods assume {model}.{why}{cautioned}"
 
 
-def _why_standard(data: Likelihood) -> str:
-    if len(data.covariate_names) > MOST_COVARIATES:
-        return f"With more than {MOST_COVARIATES} covariates, no other shape or trend is tried."
+def _why_standard(result: Comparison) -> str:
+    if "adaptive" in result.failed:
+        return "The average over other populations failed its checks, so it is not used."
+    if len(result.source.covariate_names) > MOST_COVARIATES:
+        return TOO_MANY_COVARIATES
     return "This table says too little for another shape, or a trend with size, to be tried."

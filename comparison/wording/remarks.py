@@ -9,10 +9,13 @@ from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.numerics.floors import SQUARE_FLOOR
 from shrinklab.analytic.populations.base import NO_SPREAD
 from shrinklab.analytic.populations.free_form import FreeForm
+from shrinklab.analytic.populations.shaped import MOST_COVARIATES
 from shrinklab.models.methods import Sampled
 from shrinklab.tables.cells import list_names
 from shrinklab.tables.table import Table
 from shrinklab.tables.words import counted, number
+
+TOO_MANY_COVARIATES = f"With more than {MOST_COVARIATES} covariates, no other shape or trend is tried."
 
 
 def remarks(estimates: Mapping[str, Estimate], source: Table) -> list[str]:
@@ -35,6 +38,8 @@ def remarks(estimates: Mapping[str, Estimate], source: Table) -> list[str]:
         worth_saying = estimate.converged and (len(estimates) == 1 or estimate.at_boundary)
         if worth_saying and isinstance(population, FreeForm) and population.discrete:
             found.append(_overconfidence(name, source.shown(population.components.mean.ravel())))
+    if list(estimates) == ["adaptive"] and len(source.covariate_names) > MOST_COVARIATES:
+        found.append(TOO_MANY_COVARIATES)
     return found
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from shrinklab.analytic import Binomial, Normal, Poisson, fit
 from shrinklab.analytic.inference import averaging
+from shrinklab.analytic.inference.best_fit import best_fit
 from shrinklab.analytic.kernels import Bell, Beta, Gamma
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.parametric import candidates, plugged_in, sampled
@@ -71,7 +72,7 @@ def gaps(found, expected):
 @pytest.mark.parametrize("name", tables())
 def test_the_climb_finds_the_maximum_likelihood(name):
     population = Shaped(data := tables()[name], (STANDARD,))
-    nodes, converged = averaging.best_fit(population, *candidates(population, Settings()))
+    nodes, converged = best_fit(population, *candidates(population, Settings()))
     found, expected = plugged_in(data, nodes, population), fit(data, "ml")
     assert converged and found.at_boundary == expected.at_boundary
     assert_allclose(found.loglik, expected.loglik, atol=1e-5, rtol=0)

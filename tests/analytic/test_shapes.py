@@ -39,15 +39,29 @@ def brute_force(shares, means, sds, log_prior):
     return mean, sd, cdf
 
 
+def long_tailed(z, beyond):
+    return z + 2 * np.maximum(z - beyond, 0) ** 2
+
+
+def confined(means, sds, centre):
+    extent = 3 * (np.abs(Y - centre).max() + np.median(SE))
+    return extent * np.tanh(means / extent), sds / (1 + (sds / extent) ** 4) ** 0.25
+
+
 def heavy_tailed_grid():
-    z = np.linspace(-4, 4.5, 17)
+    z = np.linspace(-4, 4.5, 12)
     mu, log_tau, first, second = (
-        each.ravel() for each in np.meshgrid(np.linspace(-3, 4, 57), np.linspace(-2, 3, 21), z, z)
+        each.ravel()
+        for each in np.meshgrid(np.linspace(-2, 3, 34), np.linspace(-2, 6, 33), z, np.linspace(-4, 2.4, 33))
     )
-    wide, ratio, tau = special.expit(-2 + 1.3 * first), 1 + 2.5 * np.exp(second), np.exp(log_tau)
+    wide, ratio, tau = (
+        special.expit(-2 + 1.3 * first),
+        1 + 2.5 * np.exp(long_tailed(second, 0.5)),
+        np.exp(log_tau),
+    )
     core = tau / np.sqrt(1 - wide + wide * ratio**2)
-    prior = stats.halfcauchy.logpdf(tau, scale=2 * np.median(SE)) + log_tau - (first**2 + second**2) / 2
-    return np.stack([1 - wide, wide]), mu, np.stack([core, core * ratio]), prior
+    prior = stats.halfcauchy.logpdf(core, scale=2 * np.median(SE)) + np.log(core) - (first**2 + second**2) / 2
+    return np.stack([1 - wide, wide]), mu, confined(0, np.stack([core, core * ratio]), Y.mean())[1], prior
 
 
 def sparse_sample():
@@ -59,10 +73,12 @@ def sparse_sample():
         special.softmax([0 * z[0], -0.7 + 1.2 * z[1], -3.5 + z[5]], axis=0),
     )
     shares = np.vstack([1 - real, real * slabs])
-    sizes = np.stack([0 * real, 1 + 0 * real, np.exp(0.5 + 0.5 * z[2]), np.exp(1.5 + 0.8 * z[6])])
+    sizes = np.stack(
+        [0 * real, 1 + 0 * real, np.exp(0.5 + 0.5 * z[2]), np.exp(1.5 + 0.8 * long_tailed(z[6], 1))]
+    )
     sizes *= size / np.sqrt((shares * sizes**2)[:3].sum(axis=0))
     lean = np.tanh(np.vstack([0 * real, 0.1 * z[3:5] + 0.25 * z[3:5] ** 3, 0 * real]))
-    return shares, sizes * lean, sizes * np.sqrt(1 - lean**2), 0.0
+    return shares, *confined(sizes * lean, sizes * np.sqrt(1 - lean**2), 0), 0.0
 
 
 @pytest.mark.parametrize(
@@ -129,9 +145,20 @@ def test_fewer_nodes_and_merged_components_serve_every_unit(family):
 @pytest.mark.parametrize("population", SHAPES)
 def test_joint_draws_have_the_posteriors_moments(population):
     found = fit(Normal(Y, SE), "exact", population=population)
-    draws = found.draw(20_000, np.random.default_rng(0))
+    draws, expected = (
+        found.draw(100_000, np.random.default_rng(0)),
+        found.learnt.population.posterior(found.nodes),
+    )
     assert_allclose((draws.mean(axis=1) - found.mean) / found.sd, 0, atol=0.06)
-    assert_allclose(draws.std(axis=1) / found.sd, 1, atol=0.06)
+    assert_allclose(draws.std(axis=1) / expected.sd, 1, atol=0.04)
+
+
+@pytest.mark.parametrize("population", ["heavy-tailed", "sparse", "mixture"])
+def test_a_plug_in_with_no_spread_is_the_pooled_fit(population):
+    schools = Normal([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])
+    found = fit(schools, "ml", population=population)
+    assert found.at_boundary and found.hyper["tau"] == 0
+    assert_allclose(found.mean, np.average(schools.raw, weights=schools.precision), rtol=1e-4)
 
 
 def test_too_few_draws_are_reported(monkeypatch):

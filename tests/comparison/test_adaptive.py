@@ -89,7 +89,8 @@ def test_ratios_to_expected_counts_have_their_spike_at_one():
     fit = shrinklab.shrink(
         {"count": rng.poisson(expected * ratio), "expected": expected}, "poisson", expected="expected"
     )
-    assert (fit.estimate.posterior.quantile(0.5)[15:] == 1).mean() > 0.9
+    posterior = fit.estimate.posterior
+    assert (posterior.cdf(1.0) - posterior.below(1.0))[15:].mean() > 0.25
 
 
 def test_a_trend_in_a_meta_analysis_shows_both_pooled_values():
@@ -177,3 +178,56 @@ def test_a_verdict_that_another_hyperprior_flips_is_borderline():
         compare(normal_table(np.linspace(-9, 9, 300))),
     )
     assert pumps.borderline and "borderline" in pumps.answer.headline and not schools.borderline
+
+
+@pytest.mark.parametrize(("units", "outlier"), [(10, 300), (20, 9999), (40, -1e7)])
+def test_a_wild_outlier_leaves_the_other_units_their_spread(units, outlier):
+    errors = []
+    for seed in range(4):
+        truth = np.random.default_rng([seed, 3]).normal(0, 1.5, units)
+        table = normal_table(np.append(truth, outlier), seed)
+        found = shrinklab.shrink(table, "normal").table
+        assert abs(found["mean"].iloc[-1] - outlier) < 4 * table["se"].iloc[-1]
+        errors.append((found["lower"][:-1] <= truth) & (truth <= found["upper"][:-1]))
+    assert np.mean(errors) > 0.85
+
+
+def trending(family, units=80):
+    rng = np.random.default_rng(0)
+    sizes = np.ceil(np.exp(rng.uniform(2, 6, units)))
+    rates = special.expit(-3 + 0.4 * np.log(sizes) + rng.normal(0, 0.1, units))
+    return {
+        "normal": {
+            "estimate": [*rng.normal(rates, 0.4 / sizes**0.5), 0],
+            "se": [*(0.4 / sizes**0.5), np.inf],
+        },
+        "binomial": {"successes": [*rng.binomial(sizes.astype(int), rates), 0], "trials": [*sizes, 0]},
+        "poisson": {"count": [*rng.poisson(sizes * rates), 0], "exposure": [*sizes, 0]},
+    }[family]
+
+
+@pytest.mark.parametrize("family", ["normal", "binomial", "poisson"])
+def test_a_unit_without_data_is_a_new_unit(family):
+    table = pd.DataFrame(trending(family))
+    for method, population in (("adaptive", None), ("ml", "sparse")):
+        fit = shrinklab.shrink(table, family, method, population=population)
+        blank, new = fit.table.iloc[-1, 1:].astype(float), fit.predict().iloc[0, 1:].astype(float)
+        assert_allclose(blank, new, atol=0.02 * (new["upper"] - new["lower"]))
+        assert fit.false_sign_rates().notna().all(axis=None)
+    others, alone = (shrinklab.shrink(rows, family).table.iloc[:80] for rows in (table, table.iloc[:-1]))
+    assert ((others["mean"] - alone["mean"]).abs() / alone["sd"]).max() < 0.05
+
+
+def test_a_new_units_sd_is_steady_or_endless():
+    sds = [
+        shrinklab.shrink(shrinklab.example("eight-schools"), "normal", seed=seed).predict()["sd"][0]
+        for seed in range(4)
+    ]
+    assert np.ptp(sds) < 0.1 * np.mean(sds)
+    assert shrinklab.shrink(shrinklab.example("pumps"), "poisson").predict()["sd"][0] == np.inf
+
+
+@pytest.mark.parametrize("events", [0, 1])
+def test_hardly_any_events_give_no_calls(events):
+    table = {"successes": [events] + [0] * 39, "trials": np.arange(50, 90)}
+    assert (shrinklab.shrink(table, "binomial").false_sign_rates()["svalue"][1:] > 0.05).all()
