@@ -144,7 +144,9 @@ class Mixture:
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         tail = tail_of(level)
-        return self.quantile(tail), self.quantile(1 - tail)
+        lower, upper = self.quantile(tail), self.quantile(1 - tail)
+        # Within a component that is all but a point, the two searches can cross by rounding.
+        return np.minimum(lower, upper), upper
 
     def covers(self, truth: ArrayLike, level: float = 0.95) -> Array:
         """1 where the central interval holds `truth`, from one evaluation of the distribution.

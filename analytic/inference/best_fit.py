@@ -44,6 +44,7 @@ def _one_point(surface: Surface) -> tuple[float, Hyper]:
     x = candidate.starts()[:, :1]
     x[candidate.n_linear] = _POOLED_U
     if candidate.n_linear:
+        x[0] = (candidate.frame.pooled_level - candidate.frame.level) / candidate.frame.level_unit
         rough = climb(Surface(candidate, *candidate.frame.binned, with_prior=False), x, FINE)
         x = climb(surface, rough.x, FINE).x
     return float(surface.height(x)[0]), candidate.hyper(x)

@@ -34,6 +34,7 @@ class Frame:
         self._log_size = np.log(table.size[0, used])
         self._total_precision = self._weight @ self._precision
         pooled = table.inside(table.pooled, self._total_precision)[0]
+        self.pooled_level = float(self.scale.level(pooled))
         self._noise = table.unit_variance(pooled) / self._precision
 
         # The spread about the pooled value gives weights, and those a better centre.
