@@ -1,5 +1,6 @@
 """`adaptive`: full Bayes averaged over the shapes of population, and over a trend with the units' size."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +33,8 @@ def averages(data: Likelihood, settings: Settings) -> bool:
     return settings.population is None and bool(openness(data).any())
 
 
-def _choices(tried: list[Shape], share: float) -> list[Choice]:
-    shapes = {shape: share * shape.prior_weight for shape in tried}
+def _choices(tried: Sequence[Shape], share: float) -> list[Choice]:
+    shapes = {shape: share**shape.caution * shape.prior_weight for shape in tried}
     shapes[STANDARD] += 1 - sum(shapes.values())
     trends = {False: 1 - share * TREND_PROBABILITY, True: share * TREND_PROBABILITY}
     return [

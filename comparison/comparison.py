@@ -16,7 +16,6 @@ from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.decisions import Decisions, decide
 from shrinklab.comparison.fit import FIT_ADVICE, Fit, for_table
 from shrinklab.comparison.judgement import (
-    AGREES,
     DIVERGES,
     NOT_JUDGED,
     Judgement,
@@ -140,21 +139,25 @@ class Comparison:
         counted = [SPREAD, LIKELIHOOD, *self.evident]
         return max(counted, key=self.causes.__getitem__) if self.verdict == DIVERGES else None
 
-    @cached_property
+    @property
     def borderline(self) -> bool:
-        """Whether another reasonable hyperprior, or another seed, could change the verdict."""
+        return bool(self.why_borderline)
+
+    @cached_property
+    def why_borderline(self) -> str:
+        """In words, how another reasonable hyperprior or seed could change the verdict; empty if neither could."""
         own, whole = self._against_baseline, self.against_recommended
         if own is None or whole is None:
-            return False
+            return ""
         surely, perhaps = (
             evident(self.recommended, CLEAR_EVIDENCE * factor) for factor in (_NEAR, 1 / _NEAR)
         )
-        possible = set() if surely or self.changes_likelihood else set(self.sensitivity["verdict"])
-        for judgement, may_count in ((own, self.changes_likelihood and not surely), (whole, perhaps)):
-            if may_count:
-                near = judgement.units.near_the_limits(kind_weights(self.source.data)[1])
-                possible |= {AGREES, DIVERGES} if near else {judgement.verdict}
-        return len(possible) > 1
+        if perhaps and not surely and own.verdict != whole.verdict:
+            return "the evidence against the standard model is close to the amount that counts"
+        if self.evident or self.changes_likelihood:
+            near = (whole if self.evident else own).units.near_the_limits(kind_weights(self.source.data)[1])
+            return "another seed could change it" if near else ""
+        return "another reasonable hyperprior changes it" if self.sensitivity["verdict"].nunique() > 1 else ""
 
     @property
     def verdicts(self) -> dict[str, str]:

@@ -298,8 +298,8 @@ class Fit:
         if not self.converged:
             raise NotApplicable(f"{self.method} failed its checks, so its population is not saved")
         summaries = self.method, self.hyper, self.population, self.populations
-        fitted = self.estimate.fitted, self._predictor.mean_covariates, self.likelihood
-        return SavedFit(self.source.schema, self.level, *fitted, *summaries)
+        schema, fitted, typical = self.source.schema, self.estimate.fitted, self._predictor.mean_covariates
+        return SavedFit(schema, self.level, fitted, typical, self.likelihood, *summaries)
 
     def save(self, path: str | Path) -> Path:
         """Write the fitted population as JSON, for `shrinklab.load` and `shrinklab update`."""

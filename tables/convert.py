@@ -290,7 +290,8 @@ def from_events(roles: Roles) -> Converted:
         ),
         Remark(
             effects.has_zero_cell(*arms) & informative,
-            "Because of a zero cell, the normal likelihood (the plug-ins' default) adds 0.5 to all four cells of {rows}.",
+            "Because of a zero cell, the normal likelihood (the plug-ins' default) adds 0.5 to all four cells "
+            "of {rows}.",
         ),
         Remark(
             (effects.smallest_cell(*arms) < effects.SPARSE_CELL) & informative,

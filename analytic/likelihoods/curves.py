@@ -36,7 +36,7 @@ def stretched_trapezoid(half_count: int, step: float, stretch: float) -> Rule:
 QUICK, MIDDLING, FINE = _hermite(7), stretched_trapezoid(13, 0.35, 2.5), stretched_trapezoid(40, 0.15, 2.5)
 # A posterior beside a zero cell is too skewed for one normal. Seen through overlapping windows, with these
 # centres and this width in its sds, each part is nearly normal.
-WINDOW_CENTRES, _WINDOW_WIDTH = 1.4 * np.arange(-2, 3), 0.9
+WINDOW_CENTRES, _WINDOW_WIDTH = np.linspace(-2.8, 2.8, 5), 0.9
 
 
 def windows_for(rule: Rule, centres: Array) -> Array:

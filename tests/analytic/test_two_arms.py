@@ -62,6 +62,12 @@ def test_a_trial_under_a_known_prior_matches_a_fine_grid(kind, trial):
         assert_allclose(np.ravel(posterior.interval()), ends, atol=0.1 * posterior.sd[0])
 
 
+def test_huge_arms_keep_their_digits():
+    theta = np.array([[[-1.0, 0.5, 2.0]]])
+    found = OddsRatios.log_support(theta, *np.reshape([3, 1e14, 7, 1e14], (4, 1, 1, 1)))
+    assert_allclose(found, stats.binom.logpmf(3, 10, special.expit(theta)) - stats.binom.logpmf(3, 10, 0.5))
+
+
 def catheters():
     return shrinklab.example("catheters").drop(columns="trial").to_numpy()
 

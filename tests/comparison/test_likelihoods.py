@@ -82,7 +82,9 @@ def test_a_saved_population_updates_new_counts_by_their_likelihood(result, tmp_p
 
 def test_large_cells_need_no_other_likelihood():
     rng = np.random.default_rng(0)
-    result = compare(arms(rng.binomial(10**7, 0.02, 8), 10**7, rng.binomial(10**7, 0.02, 8), 10**7), measure="lift")
+    result = compare(
+        arms(rng.binomial(10**7, 0.02, 8), 10**7, rng.binomial(10**7, 0.02, 8), 10**7), measure="lift"
+    )
     assert not result.changes_likelihood and result.causes["likelihood"] == 0
 
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from shrinklab.analytic.base import Array
+from shrinklab.analytic.likelihoods.arms.base import TwoArms
 from shrinklab.analytic.likelihoods.arms.differences import differences
 from shrinklab.analytic.likelihoods.arms.ratios import OddsRatios, RiskRatios
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.likelihoods.normal import Normal
 
-_RATIOS = {"odds ratio": OddsRatios, "risk ratio": RiskRatios, "lift": RiskRatios}
+_RATIOS: dict[str, type[TwoArms]] = {"odds ratio": OddsRatios, "risk ratio": RiskRatios, "lift": RiskRatios}
 # The shortcut's bias is about one over twice the smallest cell. With cells this large, and this large for
 # each trial pooled, that is under a fiftieth of a trial's standard error and a tenth of the pooled one.
 LARGE_CELL, LARGE_CELL_PER_TRIAL = 1000, 25

@@ -5,6 +5,7 @@ from scipy import special
 
 from shrinklab.analytic.base import Array, Mask
 from shrinklab.analytic.likelihoods.arms.base import TwoArms
+from shrinklab.analytic.numerics.special import log_rising_each
 
 # A sum over the possible tables takes this many about the likeliest, half an sd apart if that is more than 1.
 # The terms are then so smooth that those between add nothing new.
@@ -54,9 +55,10 @@ def _log_sum_over_tables(theta: Array, a: Array, b: Array, c: Array, d: Array) -
         start = np.maximum(np.rint(middle) - stride * (_TERMS // 2), fewest)
     moves = start + stride * np.arange(count).reshape(-1, *[1] * theta.ndim)
     possible, moves = moves <= most, np.minimum(moves, most)
-    log_ways = sum(
-        special.gammaln(cell + 1) - special.gammaln(cell + 1 + sign * moves)
-        for cell, sign in ((a, 1), (b, -1), (c, -1), (d, 1))
+    # Each cell's factorial over its new one, as a rising factorial, which keeps its digits in huge arms.
+    log_ways = -sum(
+        np.sign(gain) * log_rising_each(cell + 1 + np.minimum(gain, 0), np.abs(gain))
+        for cell, gain in ((a, moves), (b, -moves), (c, -moves), (d, moves))
     )
     logs = np.where(possible, log_ways, -np.inf) + moves * theta
     highest = logs.max(axis=0)
@@ -84,10 +86,13 @@ class RiskRatios(TwoArms):
     @classmethod
     def log_support(cls, theta: Array, a: Array, b: Array, c: Array, d: Array) -> Array:
         (first, second), common = cls.risks(theta, a, b, c, d), (a + c) / (a + b + c + d)
-        return sum(
-            special.xlogy(events, risk / common) + special.xlog1py(rest, (common - risk) / (1 - common))
-            for events, rest, risk in ((a, b, first), (c, d, second))
-        )
+
+        def gain(events: Array, rest: Array, risk: Array) -> Array:
+            return special.xlogy(events, risk / common) + special.xlog1py(
+                rest, (common - risk) / (1 - common)
+            )
+
+        return gain(a, b, first) + gain(c, d, second)
 
     @property
     def bounded(self) -> Mask:
