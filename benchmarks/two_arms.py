@@ -14,7 +14,6 @@ DESIGNS = {
     "rare-harm": (40, 300, 150, 0.004, "odds-ratio", 0.4, 0.0),
     "varied": (18, 140, 140, 0.04, "odds-ratio", -1.2, 0.8),
     "few": (4, 100, 100, 0.02, "odds-ratio", -0.7, 0.3),
-    "common-ratio": (15, 40, 40, 0.3, "risk-ratio", -0.4, 0.3),
     "cures": (10, 30, 30, 0.96, "risk-ratio", -0.03, 0.0),
     "null-difference": (40, 300, 100, 0.003, "risk-difference", 0.0, 0.0),
     "rare-difference": (40, 300, 100, 0.003, "risk-difference", 0.003, 0.0),

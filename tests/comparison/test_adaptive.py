@@ -136,7 +136,7 @@ def test_a_comparison_under_one_population(population):
     result = shrinklab.compare(normal_table(sparse_effects(80)), "normal", mcmc=False, population=population)
     assert result.plug_in.method == "ml" and "reml" not in result.fits
     assert result.recommended.populations.to_dict() == {population: 1.0}
-    assert result.causes == {"spread": 1.0, "size": 0.0, "shape": 0.0}
+    assert result.causes == {"spread": 1.0, "likelihood": 0.0, "size": 0.0, "shape": 0.0}
     assert population in result.html() and not result.failures
 
 
