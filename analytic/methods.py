@@ -84,6 +84,12 @@ METHODS = {
         ),
         Method("morris", rules.morris, ("normal",), "plug-in with Morris's correction"),
         Method(
+            "knapp-hartung",
+            parametric.knapp_hartung,
+            ("normal",),
+            "REML with Knapp and Hartung's t intervals",
+        ),
+        Method(
             "bootstrap",
             parametric.bootstrap,
             CONJUGATE_FAMILIES,

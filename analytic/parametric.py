@@ -19,6 +19,7 @@ from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.populations.base import Parametric
 from shrinklab.analytic.populations.candidate import Candidate
 from shrinklab.analytic.populations.conjugate import Conjugate, UnitConjugate
+from shrinklab.analytic.populations.knapp_hartung import KnappHartung
 from shrinklab.analytic.populations.normal import NormalPopulation
 from shrinklab.analytic.populations.ridge import RidgePopulation
 from shrinklab.analytic.populations.shaped import Shaped
@@ -90,6 +91,11 @@ def ml(data: Likelihood, settings: Settings) -> Estimate:
 
 def reml(data: Normal, settings: Settings) -> Estimate:
     return plugged_in(data, NormalPopulation(data).best_tau(restricted=True))
+
+
+def knapp_hartung(data: Normal, settings: Settings) -> Estimate:
+    population = KnappHartung(data)
+    return plugged_in(data, population.best_tau(restricted=True), population)
 
 
 def gcv(data: Ridge, settings: Settings) -> Estimate:

@@ -14,9 +14,10 @@ from rich.text import Text
 from shrinklab.comparison.request import Progress
 from shrinklab.comparison.wording.group_crashes import crashes_by_group
 from shrinklab.groups import POOLED_COLUMNS, GroupResults
-from shrinklab.report import tables
+from shrinklab.report import meta_tables, tables
 from shrinklab.report.view import View
 from shrinklab.result import Result
+from shrinklab.tables.shown import SHOWN_SCALES
 from shrinklab.tables.words import counted, number, percent, printable, ranged
 
 _MOST_UNITS = 10
@@ -91,8 +92,10 @@ def _tables(result: Result) -> dict[str, tables.TextTable]:
     judged = tables.methods(view).only(
         "method", "verdict", "against", "agreeing", "lowest held", "largest shift"
     )
+    classical = meta_tables.overview(view)
     return {
         f"Population: median ({view.level_text} interval)": tables.population(view),
+        **({"As a meta-analysis": classical} if classical else {}),
         units: tables.units(view, _MOST_UNITS).only(view.noun, "raw", *view.rivals),
         **(tables.decisions(view, _MOST_UNITS) if asked else {}),
         "Methods": replace(judged, rows=[row for row in judged.rows if row[2]]),
@@ -140,7 +143,8 @@ def show_groups(groups: GroupResults) -> None:
 
 def show_update(results: pd.DataFrame, notes: Iterable[str]) -> None:
     console, first = Console(), results.head(_MOST_UNITS)
-    ends = ["ratio", "ratio_lower", "ratio_upper"] if "ratio" in results else ["mean", "lower", "upper"]
+    shown = (scale.columns for scale in SHOWN_SCALES if scale.noun in results)
+    ends = next(shown, ["mean", "lower", "upper"])
     rows = [
         [label, ranged(*values)]
         for label, values in zip(first.iloc[:, 0], first[ends].to_numpy(), strict=True)

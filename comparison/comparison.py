@@ -22,6 +22,7 @@ from shrinklab.comparison.judgement import (
     judge,
     kind_weights,
 )
+from shrinklab.comparison.meta_analysis import MetaAnalysis, meta_analysis
 from shrinklab.comparison.plan import essential, plan
 from shrinklab.comparison.request import Progress, Request, no_progress
 from shrinklab.comparison.sensitivity import sensitivity
@@ -193,6 +194,11 @@ class Comparison:
     @cached_property
     def decisions(self) -> Decisions:
         return decide(self.recommended, self.plug_in, self.request)
+
+    @cached_property
+    def meta_analysis(self) -> MetaAnalysis | None:
+        """Q, I-squared, weights, leave-one-out and tests of covariates, for estimates with standard errors."""
+        return meta_analysis(self.source, self.fits.get("reml"), self.request.level)
 
     @cached_property
     def shape_check(self) -> ShapeCheck | str:

@@ -42,6 +42,15 @@ _ALL = (
         "Computed from dat.bcg in the R package metadat 1.6-0 (Viechtbauer and others); GPL (>= 2).",
     ),
     Example(
+        "adherence",
+        "normal",
+        "Conscientiousness and adherence",
+        "16 studies' correlations between conscientiousness and taking medicine as prescribed.",
+        "Molloy, O'Carroll and Ferguson (2014), Conscientiousness and medication adherence: a meta-analysis, "
+        "Annals of Behavioral Medicine 47, 92-101.",
+        "dat.molloy2014 in the R package metadat 1.6-0 (Viechtbauer and others); GPL (>= 2).",
+    ),
+    Example(
         "baseball",
         "binomial",
         "Baseball, 1970",

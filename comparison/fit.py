@@ -39,7 +39,7 @@ FIT_ADVICE = "fit this table. Use fewer --methods"
 
 
 class Fit:
-    """Values are on the fitted scale. Where logs of ratios were fitted, tables add the ratios as columns."""
+    """Values are on the fitted scale. Tables add columns for the ratios or correlations that those stand for."""
 
     def __init__(
         self,
@@ -147,10 +147,11 @@ class Fit:
         for name, law in laws.items():
             rows[name] = [*(law.quantile(each)[0] for each in probabilities), law.mean[0], law.sd[0]]
         frame = pd.DataFrame.from_dict(rows, "index", float, ["median", "lower", "upper", "mean", "sd"])
-        if self.source.log_scale:
-            others = [each.name for each in self.parameters if each.scale != "value"]
-            ratios = frame[["median", "lower", "upper"]].drop(index=others).apply(self.source.shown)
-            frame[["ratio", "ratio_lower", "ratio_upper"]] = ratios
+        if scale := self.source.shown_scale:
+            others = [each.name for each in self.parameters if not scale.shows(each)]
+            frame[scale.columns] = (
+                frame[["median", "lower", "upper"]].drop(index=others).apply(self.source.shown)
+            )
         return frame.rename_axis("quantity")
 
     @property
@@ -190,7 +191,7 @@ class Fit:
         return pd.Series(values, pd.Index(self.source.labels, name="unit"), name=name)
 
     def prob_above(self, threshold: float) -> pd.Series:
-        """Each unit's probability of exceeding `threshold`, which is a ratio if ratios are shown.
+        """Each unit's probability of exceeding `threshold`, which is a ratio or correlation if those are shown.
 
         A point mass that equals the threshold to within rounding does not exceed it.
         """
@@ -267,7 +268,8 @@ class Fit:
         *summary, above = ranking.differences(
             self.estimate, units, other, level=self.level, draws=_checked(draws), seed=self.seed
         )
-        return unit_frame(self.source.schema, self.source.labels[units], *summary).assign(p_positive=above)
+        frame = unit_frame(self.source.schema, self.source.labels[units], *summary, differences=True)
+        return frame.assign(p_positive=above)
 
     # Prediction.
 

@@ -22,12 +22,13 @@ NEW_UNIT = "new unit"
 SUMMARY = ["mean", "sd", "lower", "upper"]
 
 
-def unit_frame(schema: Schema, labels: "Labels | pd.Series", *summary: Array) -> pd.DataFrame:
-    """From each unit's mean, sd, lower and upper end. Where logs of ratios were fitted, it adds the ratios."""
+def unit_frame(
+    schema: Schema, labels: "Labels | pd.Series", *summary: Array, differences: bool = False
+) -> pd.DataFrame:
+    """From each unit's mean, sd, lower and upper end. Where another scale is shown, it adds those values."""
     columns = {"unit": labels} | dict(zip(SUMMARY, summary, strict=True))
-    if schema.log_scale:
-        ratios = {"ratio": summary[0], "ratio_lower": summary[2], "ratio_upper": summary[3]}
-        columns |= {name: schema.shown(values) for name, values in ratios.items()}
+    if (scale := schema.shown_scale) and (scale.shows_differences or not differences):
+        columns |= zip(scale.columns, map(schema.shown, (summary[0], *summary[2:])), strict=True)
     return pd.DataFrame(columns, copy=False)
 
 

@@ -35,10 +35,12 @@ def unit_results(result: Comparison) -> pd.DataFrame:
     source, kind = result.source, result.source.data.distinct()[1]
     raw = result.fits["raw"].distinct.mean[kind] if "raw" in result.fits else np.full(len(kind), np.nan)
     ours: dict[Hashable, Any] = {"raw": raw}
-    if source.log_scale:
-        ours["raw_ratio"] = source.shown(raw)
+    if source.shown_scale:
+        ours[f"raw_{source.shown_scale.noun}"] = source.shown(raw)
     ours |= result.recommended.table.drop(columns="unit").items()
     ours["shrinkage"] = result.recommended.estimate.shrinkage
+    if result.meta_analysis:
+        ours["weight"] = result.meta_analysis.weights.to_numpy()
     ours |= result.plug_in.table.drop(columns="unit").add_prefix("plugin_").items()
     if result.against_recommended is not None:
         gaps = result.against_recommended.units
@@ -112,6 +114,7 @@ def summary(result: Comparison) -> dict[str, Any]:
             name: rows.droplevel(0).to_dict("index")
             for name, rows in result.population.groupby(level=0, sort=False)
         },
+        "meta_analysis": result.meta_analysis and result.meta_analysis.to_dict(),
         "sensitivity": result.sensitivity.to_dict("records"),
         "shape_check": {"not_run": check}
         if isinstance(check, str)

@@ -16,7 +16,7 @@ from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, GREY, VERMILION
 from shrinklab.report.tables import TextTable, whole
-from shrinklab.report.ticks import use_log_scale
+from shrinklab.report.ticks import use_shown_scale
 from shrinklab.report.view import MOST_LISTED, View
 from shrinklab.tables.words import counted, enough_digits, number
 
@@ -139,7 +139,7 @@ class Trace:
             "The weights are the population's three heaviest components."
             if self.is_flexible
             else "A hyperparameter's mean and sd may not exist; prefer the medians above.",
-            ("Values are logs of ratios." if self.view.source.log_scale else ""),
+            (f"Values are on the {scale.fitted_name}." if (scale := self.view.source.shown_scale) else ""),
             (
                 (f"{len(places)} {self.view.noun}s are shown, from the lowest to the highest.")
                 if (len(places) < self.view.data.n_units)
@@ -246,8 +246,7 @@ class Trace:
             point_estimate="median",
         )
         (axes,) = figure.axes
-        if view.source.log_scale:
-            use_log_scale(axes.yaxis)
+        use_shown_scale(axes.yaxis, view.source.shown_scale)
         axes.set(title="", ylabel="y" if noun == "row" else f"raw {view.source.measure}")
         canvas.set_margins(figure, top=0.2, bottom=self._name_observations(axes))
         source = "from the other rows" if noun == "row" else "for a new unit of the same precision"

@@ -16,7 +16,14 @@ from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.comparison.wording.answer import plain_answer
 from shrinklab.models.methods import METHODS
-from shrinklab.report import arviz_section, population_figures, ridge_figures, tables, unit_figures
+from shrinklab.report import (
+    arviz_section,
+    meta_tables,
+    population_figures,
+    ridge_figures,
+    tables,
+    unit_figures,
+)
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import image, render, style
 from shrinklab.report.view import View
@@ -142,6 +149,8 @@ def page(result: Comparison) -> str:
         methods=tables.methods(view),
         sensitivity=tables.sensitivity(view),
         populations=tables.populations(view),
+        classical=meta_tables.overview(view),
+        leave_one_out=meta_tables.leave_one_out(view),
         model_check=_model_check(result),
         decisions=tables.decisions(view),
         sampler=tables.sampler(view),

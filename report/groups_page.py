@@ -94,7 +94,7 @@ def _table(frame: pd.DataFrame, first: Comparison, caption: str) -> TextTable:
         for _, row in frame.iterrows()
     ]
     titles = [f"pooled {source.measure}"] * bool(pooled) + (
-        ["tau (log scale)"] if source.log_scale else names
+        [f"tau ({source.shown_scale.fitted_name})"] if source.shown_scale else names
     )
     headers = ["group", "verdict", "units", *titles, "agreeing", "lowest held", "largest shift", "remarks"]
     return TextTable(

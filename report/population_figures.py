@@ -14,7 +14,7 @@ from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import BLUE, colour
-from shrinklab.report.ticks import use_log_scale
+from shrinklab.report.ticks import use_log_scale, use_shown_scale
 from shrinklab.report.unit_figures import spread_meaning
 from shrinklab.report.view import FULL_BAYES, View
 from shrinklab.tables.words import number
@@ -47,12 +47,9 @@ def _hyper_panel(view: View, axes: Axes, parameter: Parameter) -> None:
     plug_in, quantiles = view.result.plug_in, _quantiles(view, name)
     point = float(plug_in.population["median"][name])
     ends = view.result.exact.population.loc[name, ["lower", "upper"]].to_numpy(float)
-    is_ratio = view.source.log_scale and parameter.scale == "value"
-    label = (
-        f"{name} as {view.source.measure}"
-        if is_ratio
-        else name + (" (log scale)" if view.source.log_scale else "")
-    )
+    scale = view.source.shown_scale
+    shown = scale if scale and scale.shows(parameter) else None
+    label = f"{name} as {view.source.measure}" if shown else name + view.fitted_suffix
     wide = parameter.scale == "log" or (
         parameter.role == "location"
         and view.units.scale.ends[0] == 0
@@ -64,12 +61,14 @@ def _hyper_panel(view: View, axes: Axes, parameter: Parameter) -> None:
             line = np.log(line)
 
     def placed(values: Array) -> Array:
-        return np.exp(np.clip(values, -600, 600)) if wide or is_ratio else values
+        return np.exp(np.clip(values, -600, 600)) if wide else shown.placed(values) if shown else values
 
     x, height = _density(np.clip(line[:-3], -1e300, 1e300))
     span = np.array(canvas.limits(np.append(x[40:-40], line[-1]), x, 0.25))
-    if wide or is_ratio:
+    if wide:
         use_log_scale(axes.xaxis)
+    elif shown:
+        use_shown_scale(axes.xaxis, shown)
     else:
         axes.locator_params("x", nbins=5)
     axes.set(xlim=placed(span), ylim=(0, 1.22), yticks=[], xlabel=canvas.short(label, 40))

@@ -119,9 +119,9 @@ def population(view: View) -> TextTable:
             caption + " summary.json has every slope.",
         )
     for name in names:
-        as_ratio = view.source.log_scale and not np.isnan(frames[1].loc[name, "ratio"])
-        keys = ["ratio", "ratio_lower", "ratio_upper"] if as_ratio else ["median", "lower", "upper"]
-        suffix = f" ({view.source.measure if as_ratio else 'log scale'})" if view.source.log_scale else ""
+        keys, suffix = ["median", "lower", "upper"], view.fitted_suffix
+        if (scale := view.source.shown_scale) and not np.isnan(frames[1].loc[name, scale.noun]):
+            keys, suffix = scale.columns, f" ({view.source.measure})"
         rows.append(
             [name + suffix + glosses.get(name, ""), *(ranged(*frame.loc[name, keys]) for frame in frames)]
         )
@@ -321,7 +321,9 @@ def decisions(view: View, most: int = MOST_LISTED) -> dict[str, TextTable]:
             order,
             "that differ from it most surely",
             {
-                "ratio" if is_ratio else "difference": ranges([f"difference_{key}" for key in keys], ranged),
+                "ratio" if is_ratio else "difference" + view.fitted_suffix: ranges(
+                    [f"difference_{key}" for key in keys], ranged
+                ),
                 "chance higher": chances("difference_p_positive"),
             },
             f"Each true value {'over' if is_ratio else 'less'} that of {other}, with its {view.level_text} interval.",

@@ -7,6 +7,8 @@ from matplotlib import ticker
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from shrinklab.tables.shown import AS_RATIOS, ShownScale
+
 _MOST_TICKS = 6
 
 
@@ -32,6 +34,18 @@ def use_log_scale(axis: Axis, most_ticks: int = _MOST_TICKS) -> None:
     axis.set_major_locator(_RoundNumbers(most_ticks))
     axis.set_minor_locator(ticker.NullLocator())
     axis.set_major_formatter(_plain)
+
+
+def use_shown_scale(axis: Axis, scale: ShownScale | None) -> None:
+    """Space the axis evenly in the fitted values, and label it with the shown ones."""
+    if scale == AS_RATIOS:
+        use_log_scale(axis)
+    elif scale is not None:
+        lowest, highest = scale.placed(np.array([-np.inf, np.inf]))
+        set_scale = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
+        set_scale(
+            "function", functions=(lambda shown: scale.fit(np.clip(shown, lowest, highest)), scale.show)
+        )
 
 
 def use_plain_ticks(figure: Figure) -> None:

@@ -142,8 +142,8 @@ def spread_meaning(view: View) -> str:
     meaning = [view.spread.meaning]
     if view.source.covariate_names:
         meaning.append("It is what the covariates leave.")
-    if view.source.log_scale:
-        meaning.append("It is on the log scale.")
+    if view.source.shown_scale:
+        meaning.append(f"It is on the {view.source.shown_scale.fitted_name}.")
     return " ".join(meaning)
 
 
@@ -192,7 +192,7 @@ def funnel(view: View) -> Drawn:
     else:
         axes.set_ylim(grid[0] ** -0.5, 0)
     if by_se:
-        size_axis.set_label_text("standard error of the log" if view.source.log_scale else "standard error")
+        size_axis.set_label_text("standard error" + view.fitted_suffix)
     else:
         size_axis.set_label_text(data.size_label if view.source.null_value is None else "expected count")
     dense = len(kinds) > 300

@@ -17,12 +17,11 @@ from shrinklab.analytic.questions.divergence import LEAST_HELD, LEVEL, MOST_SHIF
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import kind_weights
-from shrinklab.report.ticks import use_log_scale
+from shrinklab.report.ticks import use_shown_scale
 from shrinklab.tables.words import counted
 
 MOST_LISTED = 20
 FULL_BAYES, STANDARD_MODEL = "full Bayes", "standard model"
-_LARGEST_LOG = 200.0
 
 
 class View:
@@ -37,6 +36,8 @@ class View:
         self.noun = self.data.noun
         self.spread = result.exact.parameter("spread")
         self.level_text = f"{100 * self.level:.4g}%"
+        scale = self.source.shown_scale
+        self.fitted_suffix = f" ({scale.fitted_name})" if scale else ""  # for a value that is left as fitted
         self.raw = result.fits.get("raw")
         self.rivals = {f"plug-in ({result.plug_in.method})": result.plug_in, FULL_BAYES: result.recommended}
         self.exact_label = STANDARD_MODEL if result.averaged else FULL_BAYES
@@ -130,13 +131,10 @@ class View:
     def placed(self, values: Array | float | tuple[float, float]) -> Array:
         """Where values on the fitted scale go on a `value_axis`."""
         array = np.asarray(values, dtype=float)
-        return (
-            self.source.shown(np.clip(array, -_LARGEST_LOG, _LARGEST_LOG)) if self.source.log_scale else array
-        )
+        return self.source.shown_scale.placed(array) if self.source.shown_scale else array
 
     def value_axis(self, axis: Axis, span: tuple[float, float], label: str = "{}") -> None:
-        if self.source.log_scale:
-            use_log_scale(axis)
+        use_shown_scale(axis, self.source.shown_scale)
         measure = (
             "change in y per sd of the predictor" if not self.data.rows_are_units else self.source.measure
         )

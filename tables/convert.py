@@ -10,7 +10,8 @@ from shrinklab.tables import effects, limits
 from shrinklab.tables.cells import Column, Sheet, quoted
 from shrinklab.tables.options import TableOptions
 from shrinklab.tables.pools import Effects, last_place
-from shrinklab.tables.scales import RATIOS, may_be_ratio, natural_log_factor
+from shrinklab.tables.scales import CORRELATION, RATIOS, may_be_ratio, natural_log_factor
+from shrinklab.tables.shown import AS_CORRELATIONS, AS_RATIOS, ShownScale
 
 COUNTS = frozenset(
     [
@@ -30,6 +31,7 @@ COUNTS = frozenset(
 _MAY_BE_INFINITE = ("se", "variance", "lower", "upper")
 _NEVER_NEGATIVE = COUNTS | {"se", "variance", "sd", "sd1", "sd2", "exposure", "expected"}
 _WORDS = {"difference": "estimate", "log-ratio": "ratio", "smd": "standardised mean difference"}
+_SHOWN_SCALES = dict.fromkeys([*RATIOS, "log-ratio"], AS_RATIOS) | {CORRELATION: AS_CORRELATIONS}
 _SPARSE_CELL = 5
 _SMALL_ARM = 10
 _OFF_CENTRE = 0.2
@@ -55,7 +57,7 @@ class Converted:
     arrays: dict[str, Array]
     measure: str
     informative: Mask
-    log_scale: bool = False
+    shown_scale: ShownScale | None = None
     null_value: float | None = None
     notes: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
@@ -162,6 +164,16 @@ def from_sample(roles: Roles) -> Converted:
     variance = roles.values["sd"] ** 2 if role == "sd" else roles.values["variance"]
     note = f"Standard errors come from the samples' spread, {roles.name(role)}, and size, {roles.name('n')}."
     return _normal(roles, roles.values["estimate"], np.sqrt(variance / size), role, "difference", note, [])
+
+
+def from_correlations(roles: Roles) -> Converted:
+    correlation, size = roles.values["correlation"], roles.values["n"]
+    roles.refuse(
+        np.abs(correlation) >= 1, "correlation", "is not between -1 and 1, as a correlation must be."
+    )
+    roles.refuse(size < 4, "n", "is too few: a correlation's standard error needs at least 4.")
+    note = f"Standard errors come from the samples' size, {roles.name('n')}."
+    return _normal(roles, np.arctanh(correlation), (size - 3) ** -0.5, "n", CORRELATION, note, [])
 
 
 def estimate_effects(roles: Roles) -> Effects:
@@ -369,13 +381,13 @@ def _normal(
         note += " The logs were converted to natural ones." if factor != 1 else ""
     unknown = np.isinf(se)
     arrays = {"estimate": np.where(unknown, 0.0, estimate), "se": se}
-    log_scale = measure in (*RATIOS, "log-ratio")
-    notes = [note, "Ratios are fitted on the log scale."] if log_scale else [note]
+    shown = _SHOWN_SCALES.get(measure)
+    notes = [note, f"{shown.noun.capitalize()}s are fitted on the {shown.fitted_name}."] if shown else [note]
     return Converted(
         arrays,
         _in_words(measure),
         ~unknown,
-        log_scale,
+        shown,
         0.0,
         notes,
         remarks=[*remarks, _no_information(unknown)],

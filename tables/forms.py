@@ -9,7 +9,7 @@ from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.tables import convert
 from shrinklab.tables.convert import Converted, Roles
 from shrinklab.tables.pools import Effects
-from shrinklab.tables.scales import EVENT_MEASURES, MEAN_MEASURES, MEASURES
+from shrinklab.tables.scales import CORRELATION, ESTIMATE_MEASURES, EVENT_MEASURES, MEAN_MEASURES
 
 DESIGN_MATRIX = "X"  # in a regression's `columns`: made from the predictors, and not read
 
@@ -41,7 +41,7 @@ ESTIMATE = Form(
     "estimate",
     _each("estimate se|variance"),
     convert.from_estimate,
-    measures=MEASURES,
+    measures=ESTIMATE_MEASURES,
     outcome="estimate",
     effects=convert.estimate_effects,
 )
@@ -49,7 +49,7 @@ INTERVAL = Form(
     "interval",
     _each("estimate lower upper"),
     convert.from_interval,
-    measures=MEASURES,
+    measures=ESTIMATE_MEASURES,
     outcome="estimate",
     effects=convert.interval_effects,
 )
@@ -74,6 +74,14 @@ SAMPLE = Form(
     outcome="estimate",
     summed=("n",),
 )
+_CORRELATIONS = Form(
+    "correlations",
+    _each("correlation n"),
+    convert.from_correlations,
+    measures=(CORRELATION,),
+    outcome="correlation",
+    summed=("n",),
+)
 _BINOMIAL = Form(
     "binomial", _each("successes trials"), convert.from_trials, _each("frequency"), outcome="successes"
 )
@@ -81,7 +89,7 @@ _POISSON = Form(
     "poisson", _each("count"), convert.from_counts, _each("exposure|expected frequency"), outcome="count"
 )
 _FORMS = {
-    "normal": (ESTIMATE, INTERVAL, EVENTS, MEANS, SAMPLE),
+    "normal": (ESTIMATE, INTERVAL, EVENTS, MEANS, SAMPLE, _CORRELATIONS),
     "binomial": (_BINOMIAL,),
     "poisson": (_POISSON,),
 }

@@ -24,8 +24,8 @@ from shrinklab.tables.scales import LOG_RATIO_NAMES, RATIO_NAMES, RATIOS, may_be
 
 _OTHER_FORMS = (
     " A normal table gives --estimate with --se or --variance (--measure log-ratio for logs of ratios),"
-    " with --lower and --upper, or with --sd and --n; or two arms' events (--events1, --n1, --events2, --n2)"
-    " or means (--mean1, --sd1, --n1, and the same with 2)."
+    " with --lower and --upper, or with --sd and --n; --correlation with --n; or two arms' events"
+    " (--events1, --n1, --events2, --n2) or means (--mean1, --sd1, --n1, and the same with 2)."
 )
 _CHOICES = {"totals": ("drop", "keep"), "se_scale": ("log", "ratio"), "unmarked": ("percent", "fraction")}
 _A_MEAN = re.compile("mean|average|avg")

@@ -26,6 +26,7 @@ class TableOptions:
     variance: str | None = _option("Normal: column of sampling variances, in place of --se.")
     sd: str | None = _option("Normal: column of standard deviations within each unit's sample, with --n.")
     n: str | None = _option("Normal: column of sample sizes; --sd or --variance is then the sample's own.")
+    correlation: str | None = _option("Normal: column of correlations, with --n.")
     covariates: str | None = _option("Normal: columns that explain the units' values, as a,b.")
     successes: str | None = _option("Binomial: column of successes.")
     trials: str | None = _option("Binomial: column of trials.")
@@ -41,7 +42,8 @@ class TableOptions:
 
     measure: str | None = _option(
         "odds-ratio, risk-ratio, lift or risk-difference from events; mean-difference or smd from means; "
-        "ratio or difference for an estimate as it stands; log-ratio for estimates that are logs.",
+        "ratio or difference for an estimate as it stands; log-ratio for estimates that are logs; "
+        "correlation from --correlation and --n.",
     )
     se_scale: str | None = _option("Beside ratios, --se is that of their log (the default) or of the ratio.")
     events1: str | None = _option("Column of events in the treated arm.")

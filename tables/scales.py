@@ -8,7 +8,9 @@ from shrinklab.tables.cells import key
 
 EVENT_MEASURES = ("odds-ratio", "risk-ratio", "lift", "risk-difference")
 MEAN_MEASURES = ("mean-difference", "smd")
-MEASURES = ("difference", "ratio", "log-ratio", "hazard-ratio", *EVENT_MEASURES, *MEAN_MEASURES)
+ESTIMATE_MEASURES = ("difference", "ratio", "log-ratio", "hazard-ratio", *EVENT_MEASURES, *MEAN_MEASURES)
+CORRELATION = "correlation"
+MEASURES = (*ESTIMATE_MEASURES, CORRELATION)
 RATIOS = ("odds-ratio", "risk-ratio", "hazard-ratio", "lift", "ratio")
 RATIO_NAMES = {
     **dict.fromkeys(["or", "aor", "oddsratio"], "odds-ratio"),

@@ -17,6 +17,8 @@ from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.options import TableOptions, check_keywords, each_of
 from shrinklab.tables.predictors import Term, design_matrix, fitted_predictors
 from shrinklab.tables.reading import Source, read_sheet
+from shrinklab.tables.scales import CORRELATION
+from shrinklab.tables.shown import AS_CORRELATIONS, AS_RATIOS, ShownScale
 from shrinklab.tables.words import number
 
 if TYPE_CHECKING:
@@ -32,32 +34,36 @@ class Schema:
     family: str
     form: str  # the name of the fitted table's form
     measure: str
-    log_scale: bool
+    shown_scale: ShownScale | None  # None if values are shown as they are fitted
     null_value: float | None
     options: TableOptions  # those that read new units alike
     terms: tuple[Term, ...] = ()
 
+    @property
+    def log_scale(self) -> bool:
+        return self.shown_scale == AS_RATIOS
+
     def shown(self, values: Array) -> Array:
-        """Values on the fitted scale as the user reads them: ratios, if logs of ratios were fitted."""
+        """Values on the fitted scale as the user reads them, such as ratios where their logs were fitted."""
         with np.errstate(over="ignore"):
-            return np.exp(values) if self.log_scale else values
+            return self.shown_scale.show(values) if self.shown_scale else values
 
     def gap_in_words(self, gap: float) -> str:
         """A gap on the fitted scale in the user's own terms: between ratios, as a percentage."""
         if self.log_scale:
             return f"{number(100 * np.expm1(min(gap, _LARGEST_LOG_GAP)), 2)}%"
-        return number(gap, 2)
+        return number(gap, 2) + (" in z" if self.shown_scale == AS_CORRELATIONS else "")
 
     def fitted(self, value: float) -> float:
         """The inverse of `shown`, for a threshold."""
         support = getattr(find_family(self.family), "scale", LINE).ends
-        lowest, highest = (0, np.inf) if self.log_scale else support
+        lowest, highest = self.shown_scale.ends if self.shown_scale else support
         if not lowest < value < highest:
-            span = "between 0 and 1" if highest == 1 else "above 0" if lowest == 0 else "finite"
+            span = f"between {lowest:g} and 1" if highest == 1 else "above 0" if lowest == 0 else "finite"
             raise InputError(
                 f"The threshold is compared with each {self.measure}, so it must be {span}; not {value:g}."
             )
-        return float(np.log(value)) if self.log_scale else value
+        return float(self.shown_scale.fit(value)) if self.shown_scale else value
 
     def read(self, new: Source, outcomes: bool = True, **reading: Any) -> "Table":
         """New units, one or more, on the fitted scale and with the fitted coding.
@@ -86,8 +92,8 @@ class Schema:
             return design_matrix(sheet, self.terms, predictors, at)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON."""
-        return asdict(self) | {
+        """Plain JSON. `log_scale` and the measure together tell the shown scale."""
+        return {name: getattr(self, name) for name in _SCHEMA_TYPES} | {
             "options": _changed(self.options),
             "terms": [
                 asdict(term) | {"levels": None if term.levels is None else list(term.levels)}
@@ -112,7 +118,9 @@ class Schema:
             Term(term["name"], None if term["levels"] is None else tuple(term["levels"]), term["every_level"])
             for term in content["terms"]
         )
-        schema = cls(**{**content, "options": TableOptions(**saved), "terms": terms})
+        family, form, measure = content["family"], content["form"], content["measure"]
+        shown = AS_RATIOS if content["log_scale"] else AS_CORRELATIONS if measure == CORRELATION else None
+        schema = cls(family, form, measure, shown, content["null_value"], TableOptions(**saved), terms)
         check_options(schema.family, schema.options)
         if schema.form not in [form.name for form in forms_of(schema.family)]:
             raise InputError(

@@ -22,6 +22,7 @@ from shrinklab.tables.options import OPTION_NAMES, TableOptions, each_of
 from shrinklab.tables.predictors import Term, check_independent, design_matrix, learn_terms
 from shrinklab.tables.reading import Source, read_sheet
 from shrinklab.tables.schema import Schema
+from shrinklab.tables.shown import ShownScale
 from shrinklab.tables.validate import Checked, check_sheet
 
 __all__ = ["Groups", "Source", "Table", "TableOptions", "load_groups", "load_table"]
@@ -57,6 +58,10 @@ class Table:
     @property
     def measure(self) -> str:
         return self.schema.measure
+
+    @property
+    def shown_scale(self) -> ShownScale | None:
+        return self.schema.shown_scale
 
     @property
     def log_scale(self) -> bool:
@@ -201,7 +206,7 @@ def _check_same_measure(schema: Schema, table: Table) -> None:
             "ratios, use --measure log-ratio; if they are ratios with the se of their logs, --measure ratio."
         )
     general = len(forms_of(schema.family)) > 1 and {table.measure, schema.measure} & {*_OF_NO_PARTICULAR_KIND}
-    if table.measure != schema.measure and not (general and table.log_scale == schema.log_scale):
+    if table.measure != schema.measure and not (general and table.shown_scale == schema.shown_scale):
         raise InputError(f"{table.source} gives each unit's {table.measure}, not its {schema.measure}.")
 
 
@@ -231,7 +236,7 @@ def _table(checked: Checked, at: Index, source: str, fitted: tuple[Term, ...] | 
             check_independent(source, matrix[converted.informative[at]], names)
     for values in arrays.values():
         values.flags.writeable = False
-    scale = (converted.measure, converted.log_scale, converted.null_value)
+    scale = (converted.measure, converted.shown_scale, converted.null_value)
     table = Table(
         schema=Schema(checked.family, form.name, *scale, _options_for_new_units(checked), terms),
         source=source,

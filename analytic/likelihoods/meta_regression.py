@@ -125,10 +125,12 @@ class WeightedLeastSquares:
         pairs = (2 * largest + others) * others - np.vecdot(rest, rest)
         return (pairs + fit.total_weight * fit.prior_weight) * fit.covariance[:, 0, 0]
 
+    def weighted_squares(self, tables: Index, spread: Array) -> Array:
+        return self._each(lambda _, fit: (np.vecdot(fit.weights, fit.residuals**2),), tables, spread, None)[0]
+
     def morris_excess(self, tables: Index, spread: Array, residual_df: Array) -> Array:
         """The weighted sum of squares less its expectation: zero at Morris's estimate of the spread."""
-        squares = self._each(lambda _, fit: (np.vecdot(fit.weights, fit.residuals**2),), tables, spread, None)
-        return squares[0] - residual_df[tables]
+        return self.weighted_squares(tables, spread) - residual_df[tables]
 
     def cochran(self) -> tuple[Array, ...]:
         """Per table, Cochran's Q and the slope of its expectation in the spread."""

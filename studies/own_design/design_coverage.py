@@ -28,7 +28,7 @@ SHRINKAGES = (0.99, 0.95, 0.85, 0.7, 0.5, 0.3, 0.1)
 FEWEST_REPLICATES, MOST_REPLICATES = 10, 100_000
 USUAL_METHODS = ("raw", "moments", "gcv", "ml", "morris")  # each where the family has it
 # Any other method gets fewer replicates.
-_FAST_METHODS = (*USUAL_METHODS, "reml", "james-stein", "minimax", "robbins")
+_FAST_METHODS = (*USUAL_METHODS, "reml", "knapp-hartung", "james-stein", "minimax", "robbins")
 _MOST_FAST_WORK = 1000
 
 

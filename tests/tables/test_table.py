@@ -22,6 +22,8 @@ def load(columns, family, **options):
 def test_examples_load_as_pandas_reads_them(example):
     table, frame = load_table(example.path, example.family), pd.read_csv(example.path)
     expected = {"X": frame.iloc[:, 1:], "exposure": np.ones(len(frame))} | dict(frame.items())
+    if "ri" in frame:
+        expected |= {"estimate": np.arctanh(frame["ri"]), "se": (frame["ni"] - 3) ** -0.5}
     for name, values in table.arrays.items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-12)
     assert not table.cautions
