@@ -29,8 +29,18 @@ CONJUGATE: dict[type[Likelihood], type[Conjugate[Any]]] = {
 }
 
 
+def has_formulas(data: Likelihood) -> bool:
+    """Whether the standard population takes the conjugate route for these tables."""
+    kind = CONJUGATE.get(type(data))
+    return kind is not None and (kind.takes_covariates or not data.covariate_names)
+
+
 def conjugate(data: Likelihood) -> Conjugate[Any]:
     """The standard population of a family that has formulas for it."""
+    if data.covariate_names and not has_formulas(data):
+        raise NotApplicable(
+            f"it needs conjugate formulas, and the {data.name} family has none with covariates"
+        )
     return CONJUGATE[type(data)](data)
 
 
@@ -42,10 +52,13 @@ def standard(data: Likelihood) -> Parametric[Any]:
 def population_of(data: Likelihood, shape: str | None) -> Parametric[Any]:
     """The population of a shape, by its name; the standard one by default."""
     chosen = SHAPES[shape or STANDARD.name]
-    if chosen == STANDARD and type(data) in CONJUGATE:
+    if chosen == STANDARD and has_formulas(data):
         return conjugate(data)
     if not isinstance(data, UnitLikelihood):
         raise NotApplicable(f"the {data.name} family has only the standard population")
     if len(data.covariate_names) > MOST_COVARIATES:
-        raise NotApplicable(f"the {chosen.name} population takes at most {MOST_COVARIATES} covariates")
+        raise NotApplicable(
+            f"the {data.name} family's {chosen.name} population takes at most {MOST_COVARIATES} covariates, not "
+            f"{len(data.covariate_names)}; each level of a category but the first counts as one"
+        )
     return Shaped(data, (chosen,))

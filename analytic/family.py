@@ -27,8 +27,8 @@ class Parameter:
     covariate: str = ""  # of a slope
 
     @classmethod
-    def slope(cls, covariate: str) -> "Parameter":
-        meaning = f"The change in the population's mean for one more of {covariate}."
+    def slope(cls, covariate: str, linked_mean: str) -> "Parameter":
+        meaning = f"The change in {linked_mean} for one more of {covariate}."
         return cls(f"slope[{covariate}]", "slope", "value", meaning, covariate)
 
 

@@ -15,6 +15,7 @@ from shrinklab.analytic.likelihoods.regression import Ridge
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.numerics.solve import find_root
+from shrinklab.analytic.populations.free_form import require_no_covariates
 from shrinklab.analytic.populations.normal import NormalPopulation
 from shrinklab.analytic.settings import Settings
 
@@ -103,6 +104,7 @@ def minimax(data: Binomial, settings: Settings) -> Estimate:
 
 def robbins_rule(data: Poisson, settings: Settings) -> Estimate:
     """The textbook rule. It gives 0 wherever no unit has the next count; those units are flagged."""
+    require_no_covariates(data)
     _require_equal(data, "Robbins's rule needs equal exposures; 'npmle' has no such limit")
     values = robbins.empirical_rule(data.events, frequency=data.weight) / data.typical_precision[:, None]
     values = _where_observed(data, values, data.pooled[:, None])

@@ -25,6 +25,7 @@ class Scale(ABC):
     ends: ClassVar[tuple[float, float]]
     location: ClassVar[Parameter]
     spread: ClassVar[Parameter]
+    linked_mean: ClassVar[str] = "the population's mean"  # in words, what covariates move in a straight line
     # How far apart on the line the components of one population can sensibly lie.
     reach: ClassVar[float] = 8.0
 
@@ -108,6 +109,7 @@ class Line(Scale):
 
 class Shares(Scale):
     name, kernel, ends = "beta", Beta, (0.0, 1.0)
+    linked_mean = "the logit of the population's mean"
     location = Parameter("mean", "location", "value", "The mean is the population's average proportion.")
     spread = Parameter(
         "concentration",
@@ -146,6 +148,7 @@ class Shares(Scale):
 
 class Rates(Scale):
     name, kernel, ends = "gamma", Gamma, (0.0, np.inf)
+    linked_mean = "the log of the population's mean"
     location = Parameter("mean", "location", "value", "The mean is the population's average rate.")
     spread = Parameter(
         "shape",

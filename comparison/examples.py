@@ -69,6 +69,15 @@ _ALL = (
         _PUBLISHED,
     ),
     Example(
+        "herds",
+        "binomial",
+        "Pleuropneumonia in cattle",
+        "New cases among the cattle of 15 Ethiopian herds, in up to 4 periods each.",
+        "Lesnoff et al. (2004), Within-herd spread of contagious bovine pleuropneumonia in Ethiopian highlands, "
+        "Preventive Veterinary Medicine 64, 27-40.",
+        "cbpp in the R package lme4 2.0-6 (Bates and others); GPL (>= 2).",
+    ),
+    Example(
         "claims",
         "poisson",
         "Insurance claims",

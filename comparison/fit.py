@@ -131,7 +131,8 @@ class Fit:
     def population(self) -> pd.DataFrame:
         """The hyperparameters and a new unit: median, lower, upper and, for the new unit, mean and sd.
 
-        With covariates, mu is the intercept; the row "pooled" and the new unit are at their means.
+        With covariates, the new unit and the mean of counts are at their means. Mu is the intercept, so the
+        row "pooled" is added for it.
         """
         probabilities, estimate = [0.5, tail_of(self.level), 1 - tail_of(self.level)], self.estimate
         rows = {
@@ -142,7 +143,7 @@ class Fit:
         if estimate.learnt is not None and isinstance(estimate.data, UnitLikelihood):
             fitted, typical = estimate.fitted, estimate.data.unobserved()
             assert isinstance(fitted, FittedPopulation)
-            laws = {POOLED: fitted.mean_at(typical)} if self.source.covariate_names else {}
+            laws = {POOLED: fitted.mean_at(typical)} if self.has_intercept else {}
             laws[NEW_UNIT] = fitted.update(typical)
         for name, law in laws.items():
             rows[name] = [*(law.quantile(each)[0] for each in probabilities), law.mean[0], law.sd[0]]
@@ -168,9 +169,15 @@ class Fit:
         return next(each for each in self.parameters if each.role == role)
 
     @property
+    def has_intercept(self) -> bool:
+        """Whether the population's location is at covariates 0, away from the pooled value."""
+        data = self.estimate.data
+        return isinstance(data, UnitLikelihood) and bool(data.covariate_names) and data.origin is None
+
+    @property
     def pooled(self) -> pd.Series:
         """The row of `population` that is its mean; with covariates, at their means."""
-        return self.population.T[POOLED if self.source.covariate_names else self.parameter("location").name]
+        return self.population.T[POOLED if self.has_intercept else self.parameter("location").name]
 
     @property
     def populations(self) -> pd.Series:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from shrinklab.analytic.base import InputError
 from shrinklab.analytic.kernels import Bell, Beta, Gamma
-from shrinklab.analytic.populations.fitted import FittedPopulation, SizeTrend, Trend
+from shrinklab.analytic.populations.fitted import CentredTrend, FittedPopulation, SizeTrend, Trend
 from shrinklab.analytic.populations.fitted_regression import FittedRegression
 from shrinklab.comparison.predictor import Predictor
 from shrinklab.tables.limits import within_memory
@@ -27,6 +27,7 @@ _RECORDS: dict[str, type] = {
     "units": FittedPopulation,
     "regression": FittedRegression,
     "trend": Trend,
+    "centred trend": CentredTrend,
     "size trend": SizeTrend,
     "normal": Bell,
     "beta": Beta,

@@ -47,7 +47,8 @@ def build(candidate: Candidate, centre: Array, covariance: Array) -> pm.Model:
             pm.Deterministic(name, value[0])
         offsets = np.zeros((1, 1))
         if table.covariate_names:
-            offsets = pt.dot(rows.covariates[0], pm.Deterministic("slope", hyper["slopes"][:, 0]))[:, None]
+            covariates = rows.covariates[0] - candidate.frame.origin
+            offsets = pt.dot(covariates, pm.Deterministic("slope", hyper["slopes"][:, 0]))[:, None]
         logs = pt.log(shares) + log_marginal(rows, levels + offsets, scale.carried(spreads, offsets, pt))
         total = pm.Deterministic("table_log_likelihood", pt.dot(counts, pt.logsumexp(logs, axis=1)))
         pm.Potential("likelihood", total.copy())  # it would rename `total` itself

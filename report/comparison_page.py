@@ -71,10 +71,13 @@ def show(title: str, draw: Callable[[], Drawn], crashed: Crashes) -> Shown:
 
 def _own_figures(view: View) -> dict[str, tuple[str, _Draw]]:
     found = _EVERY_FAMILY | (_UNITS_ONLY if view.data.rows_are_units else _REGRESSION_ONLY)
+    # These two move raw values to average covariates by subtraction, which only an unbounded scale allows.
+    curved = isinstance(view.data, UnitLikelihood) and view.data.origin is not None
     lacking = {
+        "funnel": curved,
         "shrinkage": view.raw is None,
         "variance": not view.result.exact.splits_variance,
-        "prior": view.data.name not in METHODS["npmle"].families,
+        "prior": curved or view.data.name not in METHODS["npmle"].families,
     }
     return {name: each for name, each in found.items() if not lacking.get(name)}
 

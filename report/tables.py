@@ -111,8 +111,12 @@ def population(view: View) -> TextTable:
         caption += " The standard model is full Bayes with one shape and no trend."
     glosses = {}
     if view.source.covariate_names:
-        at_means = dict.fromkeys([POOLED, NEW_UNIT], ", at the covariates' means")
-        glosses = {view.result.exact.parameter("location").name: ", at covariates 0"} | at_means
+        location = result.exact.parameter("location").name
+        glosses = dict.fromkeys([location, POOLED, NEW_UNIT], ", at the covariates' means")
+        if result.exact.has_intercept:
+            glosses[location] = ", at covariates 0"
+        else:
+            caption += f" A slope is the change in {view.units.scale.linked_mean}."
     if len(names) > _MOST_POPULATION_ROWS:
         names, caption = (
             names[: _MOST_POPULATION_ROWS - 3] + names[-3:],

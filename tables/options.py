@@ -27,7 +27,9 @@ class TableOptions:
     sd: str | None = _option("Normal: column of standard deviations within each unit's sample, with --n.")
     n: str | None = _option("Normal: column of sample sizes; --sd or --variance is then the sample's own.")
     correlation: str | None = _option("Normal: column of correlations, with --n.")
-    covariates: str | None = _option("Normal: columns that explain the units' values, as a,b.")
+    covariates: str | None = _option(
+        "Normal, binomial, Poisson: columns that explain the units' values, as a,b."
+    )
     successes: str | None = _option("Binomial: column of successes.")
     trials: str | None = _option("Binomial: column of trials.")
     count: str | None = _option("Poisson: column of event counts.")

@@ -10,6 +10,7 @@ from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference.importance import Stream, Weighted, calibrated, sample
 from shrinklab.analytic.inference.modes import Modes, Surface, climb
+from shrinklab.analytic.inference.polish import polished
 from shrinklab.analytic.inference.proposals import log_sum
 from shrinklab.analytic.likelihoods.probes import outlying_units, probe_units
 from shrinklab.analytic.numerics.arrays import evenly_weighted
@@ -191,7 +192,10 @@ def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
     pooled = best.x.copy()
     pooled[candidate.n_linear] = _POOLED_U
     at_boundary = surface.height(pooled)[0] > best.height[0] - _NO_GAIN
-    hyper = candidate.hyper(pooled if at_boundary else best.x)
+    x = pooled if at_boundary else best.x
+    if len(frame.slopes) and candidate.shape == STANDARD:
+        x = polished(surface, x, np.arange(candidate.n_linear + (not at_boundary)))
+    hyper = candidate.hyper(x)
     if at_boundary:
         hyper |= {"spreads": 0 * hyper["spreads"], "levels": hyper["levels"][:1] + 0 * hyper["levels"]}
     hyper = population.described(frame, hyper)

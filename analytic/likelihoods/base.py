@@ -1,14 +1,14 @@
 """What every likelihood provides. A likelihood object holds a batch of tables, and nothing of their population."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.base import Array, Index, Mask, NotApplicable
+from shrinklab.analytic.base import Array, Index, InputError, Mask, NotApplicable
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.likelihoods.binning import FEWEST_BINNED_ROWS, bin_rows
 from shrinklab.analytic.likelihoods.checks import as_tables
@@ -108,6 +108,19 @@ class UnitLikelihood(Likelihood):
         self.covariates: Array = np.empty((1, self.n_units, 0))
         return arrays
 
+    def store_covariates(self, covariates: ArrayLike | None, names: Sequence[str]) -> None:
+        """After `store`. They are (units, q) or (..., units, q), without an intercept."""
+        if covariates is None:
+            return
+        values = np.asarray(covariates, dtype=float)
+        if values.ndim < 2 or values.shape[-2] != self.n_units or not np.isfinite(values).all():
+            raise InputError("covariates must be finite, with one row per unit")
+        count = values.shape[-1]
+        if values.ndim > 2:
+            values = np.broadcast_to(values, (*self.shape, count))
+        self.covariates = values.reshape(int(np.prod(values.shape[:-2])), self.n_units, count)
+        self.covariate_names = tuple(names) or tuple(f"x{i + 1}" for i in range(count))
+
     @abstractmethod
     def log_likelihood(self, theta: Array, units: Units) -> Array:
         """The log probability, with all constants, of the data of `units` at (tables, units, k) values."""
@@ -137,6 +150,24 @@ class UnitLikelihood(Likelihood):
         weights = self.weight * self.precision
         return np.vecdot(weights, self.raw) / weights.sum(axis=1)
 
+    @cached_property
+    def residual_df(self) -> Array:
+        return self.weight.sum(axis=1) - 1 - len(self.covariate_names)
+
+    @cached_property
+    def mean_covariates(self) -> Array:
+        """Over the units with data, as (tables, covariates)."""
+        return np.vecmat(self.weight / self.weight.sum(axis=1, keepdims=True).clip(1), self.covariates)
+
+    @property
+    def origin(self) -> Array | None:
+        """The covariates at which the population's mean and spread are stated; None for 0.
+
+        A proportion or rate at covariates 0 (the year 0, say) can round to an end of its scale, and its
+        hyperprior there would pull on the slopes.
+        """
+        return self.mean_covariates if self.covariate_names and np.isfinite(self.scale.ends[0]) else None
+
     def inside(self, values: Array, precision: Array) -> Array:
         """Estimates of this precision, moved off the ends of the scale by half an event."""
         (low, high), margin = self.scale.ends, 0.5 / (precision + (self.scale.ends[1] < np.inf))
@@ -159,6 +190,9 @@ class UnitLikelihood(Likelihood):
             raise NotApplicable(
                 f"the spread between units needs at least 2 units with data; the table has {fewest}"
             )
+        if (self.residual_df < 1).any():
+            count = len(self.covariate_names)
+            raise NotApplicable(f"{count} covariates need at least {count + 2} units with data")
 
     def unshrunk(self) -> tuple[Array, Array, tuple[Kernel, Kernel]]:
         variance = self.unit_variance(self.raw) / np.where(self.informative, self.precision, 1.0)
@@ -173,6 +207,13 @@ class UnitLikelihood(Likelihood):
 
     def like(self, arrays: dict[str, Array], covariates: Array) -> Self:
         return type(self)(**arrays)
+
+    def with_outcomes(self, outcomes: ArrayLike) -> Self:
+        """This design with other values in its first column; they broadcast against `shape`."""
+        arrays = {name: values.reshape(self.shape) for name, values in self.arrays.items()}
+        shared = len(self.covariates) == 1
+        covariates = self.covariates[0] if shared else self.covariates.reshape(*self.shape, -1)
+        return self.like(arrays | {self.columns[0]: np.asarray(outcomes)}, covariates)
 
     def table(self, index: int) -> Self:
         arrays = {name: values[index] for name, values in self.arrays.items()}
@@ -193,7 +234,7 @@ class UnitLikelihood(Likelihood):
     def unobserved(self) -> Self:
         """One new unit per table, with no data, at the mean of the covariates."""
         one = (*self.shape[:-1], 1)
-        centre = np.vecmat(self.weight / self.weight.sum(axis=1, keepdims=True).clip(1), self.covariates)
+        centre = self.mean_covariates
         arrays = {name: np.full(one, value) for name, value in self.no_data().items()}
         return self.like(arrays, centre.reshape(*one, centre.shape[-1]))
 

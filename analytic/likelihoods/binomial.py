@@ -1,5 +1,6 @@
 """Successes in trials: successes ~ Binomial(trials, p)."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -33,8 +34,16 @@ class Binomial(Counts):
     size_label = "trials"
     too_alike = "The trials may not be independent, or the rows may have been selected."
 
-    def __init__(self, successes: ArrayLike, trials: ArrayLike, frequency: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        successes: ArrayLike,
+        trials: ArrayLike,
+        frequency: ArrayLike | None = None,
+        covariates: ArrayLike | None = None,
+        covariate_names: Sequence[str] = (),
+    ) -> None:
         self._store(frequency, successes=successes, trials=trials)
+        self.store_covariates(covariates, covariate_names)
         require_counts(self.precision, "trials")
         require(self.events <= self.precision, "successes cannot exceed trials")
 
@@ -114,7 +123,7 @@ class Binomial(Counts):
     def simulate(self, truth: ArrayLike, rng: np.random.Generator) -> Self:
         trials = self.precision.reshape(self.shape)
         successes = rng.binomial(trials.astype(np.int64), np.clip(np.asarray(truth), 0, 1))
-        return type(self)(successes, trials, self.frequency.reshape(self.shape))
+        return self.with_outcomes(successes)
 
     def log_relative_likelihood(self, theta: Array, units: Units) -> Array:
         successes, raw = self.events[0, units], self.raw[0, units]

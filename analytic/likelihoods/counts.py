@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.base import Array, Index, NotApplicable
 from shrinklab.analytic.likelihoods.base import NaturalLikelihood
 from shrinklab.analytic.likelihoods.checks import require_counts
+from shrinklab.analytic.likelihoods.meta_regression import balanced_design
+from shrinklab.analytic.likelihoods.separation import separated_units
 from shrinklab.analytic.numerics.arrays import blockwise, row_dot, rows_of
 from shrinklab.analytic.numerics.floors import FACTOR_FLOOR
 
@@ -19,6 +21,8 @@ _LARGE_TOTAL = 3e7
 
 class Counts(NaturalLikelihood):
     """Successes in trials, or a count in an exposure."""
+
+    takes_covariates = True
 
     def _store(self, frequency: ArrayLike | None, **columns: ArrayLike) -> None:
         self.events, self.precision, _ = self.store(
@@ -42,6 +46,41 @@ class Counts(NaturalLikelihood):
     def pooled(self) -> Array:
         return self.total_events / self.total_size
 
+    def like(self, arrays: dict[str, Array], covariates: Array) -> Self:
+        other = type(self)(**arrays)
+        other.store_covariates(covariates if covariates.shape[-1] else None, self.covariate_names)
+        return other
+
+    def require_estimable(self) -> None:
+        super().require_estimable()
+        if self.covariate_names:
+            for table in self.tables():
+                table._require_finite_slopes()
+
+    def _require_finite_slopes(self) -> None:
+        used = self.weight[0] > 0
+        covariates, raw = self.covariates[0, used], self.raw[0, used]
+        balanced_design(
+            covariates[None], np.ones((1, len(raw))), self.covariate_names
+        )  # refuses collinear ones
+        ends = [raw == end for end in self.scale.ends]
+        if any(at_end.all() for at_end in ends):
+            raise NotApplicable(
+                "no unit has any events, or every trial is one, so covariates have nothing to explain"
+            )
+        if (apart := separated_units(covariates, *ends)).any():
+            # The first covariates that suffice end with one that is to blame.
+            last = next(
+                at
+                for at in range(covariates.shape[1])
+                if separated_units(covariates[:, : at + 1], *ends).any()
+            )
+            raise NotApplicable(
+                f"covariate {self.covariate_names[last]!r} separates the outcomes: it sets apart units that have "
+                f"{'no events' if ends[0][apart].all() else 'only successes, or only failures'}, so a slope is "
+                "infinite. Merge that level with another, or leave out the covariate or those units"
+            )
+
     def stand_ins(self, raw: Array, precision: Array, size: Array) -> Self:
         rows = type(self)(**{name: np.zeros(len(raw)) for name in self.columns})
         rows.raw, rows.precision, rows.events = raw[None], precision[None], (raw * precision)[None]
@@ -62,6 +101,10 @@ class Counts(NaturalLikelihood):
             np.unique(values[0], return_inverse=True)[1] for values in (self.events, self.precision)
         )
         codes, kind = np.unique(events * self.n_units + sizes, return_inverse=True)
+        for column in self.covariates[0].T:
+            codes, kind = np.unique(
+                kind * self.n_units + np.unique(column, return_inverse=True)[1], return_inverse=True
+            )
         example = np.empty(len(codes), dtype=np.intp)
         example[kind] = np.arange(self.n_units)
         return example, kind

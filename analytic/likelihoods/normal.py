@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinklab.analytic.base import Array, InputError, NotApplicable
+from shrinklab.analytic.base import Array, NotApplicable
 from shrinklab.analytic.kernels import Bell, Kernel
 from shrinklab.analytic.likelihoods.base import NaturalLikelihood
 from shrinklab.analytic.likelihoods.checks import require
@@ -49,18 +49,7 @@ class Normal(NaturalLikelihood):
         require(np.isfinite(self.raw), "the estimate must be a finite number")
         if size is not None:
             require(np.isfinite(self.size) & (self.size > 0) | ~self.informative, "size must be above 0")
-        if covariates is not None:
-            self.covariates = self._checked_covariates(covariates)
-        count = self.covariates.shape[-1]
-        self.covariate_names = tuple(covariate_names) or tuple(f"x{i + 1}" for i in range(count))
-
-    def _checked_covariates(self, covariates: ArrayLike) -> Array:
-        values = np.asarray(covariates, dtype=float)
-        if values.ndim < 2 or values.shape[-2] != self.n_units or not np.isfinite(values).all():
-            raise InputError("covariates must be finite, with one row per unit")
-        if values.ndim > 2:
-            values = np.broadcast_to(values, (*self.shape, values.shape[-1]))
-        return values.reshape(int(np.prod(values.shape[:-2])), self.n_units, values.shape[-1])
+        self.store_covariates(covariates, covariate_names)
 
     @cached_property
     def precision(self) -> Array:  # type: ignore[override]
@@ -82,10 +71,6 @@ class Normal(NaturalLikelihood):
     def least_squares(self) -> WeightedLeastSquares:
         return WeightedLeastSquares(self.raw, self.se, self.typical_se, self.covariates, self.covariate_names)
 
-    @cached_property
-    def residual_df(self) -> Array:
-        return self.weight.sum(axis=1) - 1 - len(self.covariate_names)
-
     def dispersion(self) -> tuple[Array, Array, Array]:
         return self.least_squares.cochran()[0], self.residual_df, 2 * self.residual_df
 
@@ -99,12 +84,6 @@ class Normal(NaturalLikelihood):
 
     def stand_ins(self, raw: Array, precision: Array, size: Array) -> Self:
         return type(self)(raw, precision**-0.5, size=size if "size" in self.arrays else None)
-
-    def require_estimable(self) -> None:
-        super().require_estimable()
-        if (self.residual_df < 1).any():
-            count = len(self.covariate_names)
-            raise NotApplicable(f"{count} covariates need at least {count + 2} units with data")
 
     def shrunk(self, centre: Array, spread: Array, units: Units) -> tuple[Array, Array]:
         """The shrinkage factor and the posterior mean under a normal prior."""
@@ -134,11 +113,8 @@ class Normal(NaturalLikelihood):
         return terms
 
     def simulate(self, truth: ArrayLike, rng: np.random.Generator) -> Self:
-        arrays = {name: values.reshape(self.shape) for name, values in self.arrays.items()}
         noise = np.where(self.informative, self.se, 0).reshape(self.shape)
-        shared = len(self.covariates) == 1
-        covariates = self.covariates[0] if shared else self.covariates.reshape(*self.shape, -1)
-        return self.like(arrays | {"estimate": rng.normal(np.asarray(truth), noise)}, covariates)
+        return self.with_outcomes(rng.normal(np.asarray(truth), noise))
 
     def log_relative_likelihood(self, theta: Array, units: Units) -> Array:
         gaps = self.raw[:, units] - theta[:, None]

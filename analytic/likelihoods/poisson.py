@@ -1,5 +1,6 @@
 """Counts in exposures: count ~ Poisson(exposure * r)."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -37,9 +38,15 @@ class Poisson(Counts):
     )
 
     def __init__(
-        self, count: ArrayLike, exposure: ArrayLike = 1.0, frequency: ArrayLike | None = None
+        self,
+        count: ArrayLike,
+        exposure: ArrayLike = 1.0,
+        frequency: ArrayLike | None = None,
+        covariates: ArrayLike | None = None,
+        covariate_names: Sequence[str] = (),
     ) -> None:
         self._store(frequency, count=count, exposure=exposure)
+        self.store_covariates(covariates, covariate_names)
         require((self.precision >= 0) & np.isfinite(self.precision), "exposure must be finite and 0 or more")
         require(self.informative | (self.events == 0), "there can be no events in an exposure of 0")
 
@@ -102,7 +109,7 @@ class Poisson(Counts):
     def simulate(self, truth: ArrayLike, rng: np.random.Generator) -> Self:
         exposure = self.precision.reshape(self.shape)
         count = rng.poisson(np.minimum(exposure * np.asarray(truth), 2.0**52))
-        return type(self)(count, exposure, self.frequency.reshape(self.shape))
+        return self.with_outcomes(count)
 
     def log_relative_likelihood(self, theta: Array, units: Units) -> Array:
         count = self.events[0, units]

@@ -126,7 +126,8 @@ class Parametric[Data: Likelihood](Population[Data]):
 
 
 def standard_parameters(data: UnitLikelihood) -> tuple[Parameter, ...]:
-    return data.scale.location, *map(Parameter.slope, data.covariate_names), data.scale.spread
+    slopes = (Parameter.slope(name, data.scale.linked_mean) for name in data.covariate_names)
+    return data.scale.location, *slopes, data.scale.spread
 
 
 def require_prior(valid: Mask, rule: str) -> None:

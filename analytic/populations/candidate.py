@@ -18,7 +18,7 @@ from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.numerics.floors import LOG_LIMIT, TINY
 from shrinklab.analytic.numerics.special import LOG_2PI
-from shrinklab.analytic.populations.fitted import FittedPopulation, SizeTrend, Trend
+from shrinklab.analytic.populations.fitted import CentredTrend, FittedPopulation, SizeTrend, Trend
 from shrinklab.analytic.populations.frame import Frame
 from shrinklab.analytic.populations.shapes import Shape
 from shrinklab.analytic.scales import Scale
@@ -163,7 +163,10 @@ def fitted_from(data: UnitLikelihood, weights: Array, hyper: Hyper, knots: Array
         unsized = hyper.get("unsized", np.zeros(weights.shape))
         size_trend = SizeTrend(knots, hyper["curve"], unsized, "size" not in data.arrays)
     components = data.scale.component(hyper["levels"], hyper["spreads"])
-    return FittedPopulation(weights, hyper["shares"], components, Trend(hyper["slopes"]), size_trend)
+    trend = (
+        Trend(hyper["slopes"]) if data.origin is None else CentredTrend(hyper["slopes"], origin=data.origin)
+    )
+    return FittedPopulation(weights, hyper["shares"], components, trend, size_trend)
 
 
 def matched(scale: Scale, hyper: dict[str, Any], size_points: Array, math: ModuleType = np) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ type Evidence = Callable[[Index, BetaPrior], Array]
 
 
 class Conjugate[Data: Likelihood](Parametric[Data]):
+    takes_covariates: ClassVar[bool] = False
+
     @abstractmethod
     def components(self, nodes: Nodes) -> Components:
         """The units' conjugate posteriors at each node."""

@@ -42,6 +42,16 @@ class Trend:
         return ((design[:, None] @ self.root) ** 2).sum(axis=-1).mT
 
 
+@dataclass(frozen=True, kw_only=True)
+class CentredTrend(Trend):
+    """For a population that is stated at other covariates than 0."""
+
+    origin: Array  # (tables, covariates)
+
+    def offsets(self, covariates: Array) -> Array | float:
+        return super().offsets(covariates - self.origin[:, None])
+
+
 @dataclass(frozen=True)
 class SizeTrend:
     """How a unit's size moves it: straight in log size between the knots, and flat beyond them."""
@@ -69,7 +79,7 @@ def between_knots(values: Array, knots: Array) -> Array:
 class FittedPopulation:
     weights: Array  # (tables, nodes)
     shares: Array  # (tables, components, nodes), adding to 1 in each node
-    components: Kernel  # the same, where every covariate is 0
+    components: Kernel  # the same, where every covariate is 0, or at the trend's origin
     trend: Trend
     size_trend: SizeTrend | None = None
     discrete: bool = False  # every component is a point, in rising order

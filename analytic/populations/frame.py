@@ -25,6 +25,7 @@ class Frame:
     def __init__(self, table: UnitLikelihood) -> None:
         self.table, self.scale = table, table.scale
         self.log_reference = float(table.log_reference[0])
+        self.origin: Array | float = 0.0 if table.origin is None else table.origin[0]
         used = table.weight[0] > 0
         self._weight, self._raw, self._precision = (
             values[0, used] for values in (table.weight, table.raw, table.precision)
@@ -36,7 +37,7 @@ class Frame:
 
         # The spread about the pooled value gives weights, and those a better centre.
         weights = self._weight / (self._noise + self._variance_about(pooled))
-        covariates = table.covariates[:, used]
+        covariates = table.covariates[:, used] - self.origin
         design, to_user = balanced_design(covariates, weights[None] ** 2, table.covariate_names)
         self._design = design[0]
         fitted = np.vecmat(weights * self._raw / weights.sum(), design[0])
@@ -45,7 +46,7 @@ class Frame:
         self.variance = self._variance_about(mean + design[0, :, 1:] @ fitted[1:])
         self.level = float(self.scale.level(mean))
         self.level_unit = float((self._weight @ (1 / (self._noise + self.variance))) ** -0.5 / stretch)
-        # From standardised coefficients to the change in the level at covariates 0, and the slopes.
+        # From standardised coefficients to the change in the level at the origin, and the slopes.
         self.to_slopes: Array = to_user[0, :, 1:] * self.level_unit
         self.slopes: Array = fitted[1:] / stretch / self.level_unit
         typical_noise = table.unit_variance(mean) / table.typical_precision[0]

@@ -25,6 +25,8 @@ _NEW_UNIT_DROP = 100.0
 
 
 class NormalPopulation(UnitConjugate[Normal]):
+    takes_covariates = True
+
     @property
     def coefficient_names(self) -> tuple[str, ...]:
         """Mu and the slopes."""
