@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinklab.analytic.base import Array, Index
+from shrinklab.analytic.base import Array
 from shrinklab.analytic.inference.modes import Surface
 
 # For the slope and for the curvature. Coordinates are in rough standard errors, or are logs.
@@ -11,9 +11,12 @@ _MOST_STEPS, _SETTLED = 12, 1e-7
 _ROUNDING = 1e-9
 
 
-def polished(surface: Surface, x: Array, free: Index) -> Array:
-    """Newton's method in the coordinates `free`, from one point near a maximum, for as long as it does no harm."""
-    axes = np.eye(len(x))[:, free]
+def polished(surface: Surface, x: Array, count: int) -> Array:
+    """Newton's method in the first `count` coordinates, from a point near a maximum, while it does no harm."""
+    # Only slopes are reported to so many digits, and other shapes have ridges with no one best point.
+    if not surface.rows.covariate_names or surface.candidate.shape.dimension:
+        return x
+    axes = np.eye(len(x), count)
 
     def slope(point: Array) -> Array:
         up, down = surface.height(point + _NEAR * np.hstack([axes, -axes])).reshape(2, -1)
