@@ -1,10 +1,12 @@
 """The register of families. A family is a likelihood, by name, with its standard population."""
 
+from collections.abc import Collection
 from typing import Any
 
 from shrinklab.analytic.base import NotApplicable
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.likelihoods.binomial import Binomial
+from shrinklab.analytic.likelihoods.case_mix import CaseMixBinomial
 from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.analytic.likelihoods.regression import Ridge
@@ -19,6 +21,8 @@ from shrinklab.analytic.populations.shapes import SHAPES, STANDARD
 
 _LIKELIHOODS: tuple[type[Likelihood], ...] = (Normal, Binomial, Poisson, Ridge)
 FAMILIES = {likelihood.name: likelihood for likelihood in _LIKELIHOODS}
+# Likelihoods that stand in for their family's own in a table that has their further columns.
+_VARIANTS: tuple[type[Likelihood], ...] = (CaseMixBinomial,)
 
 # Standard populations with formulas of their own. Any other takes the general route.
 CONJUGATE: dict[type[Likelihood], type[Conjugate[Any]]] = {
@@ -29,17 +33,31 @@ CONJUGATE: dict[type[Likelihood], type[Conjugate[Any]]] = {
 }
 
 
+def likelihood_for(family: str, columns: Collection[str]) -> type[Likelihood]:
+    fitting = (kind for kind in _VARIANTS if kind.name == family and set(kind.columns) <= set(columns))
+    return next(fitting, FAMILIES[family])
+
+
+def is_variant(data: Likelihood) -> bool:
+    return isinstance(data, _VARIANTS)
+
+
 def has_formulas(data: Likelihood) -> bool:
     """Whether the standard population takes the conjugate route for these tables."""
     kind = CONJUGATE.get(type(data))
     return kind is not None and (kind.takes_covariates or not data.covariate_names)
 
 
+def forgoes_formulas(data: Likelihood) -> bool:
+    """Whether the family has formulas, but not for tables like these."""
+    return FAMILIES.get(data.name) in CONJUGATE and not has_formulas(data)
+
+
 def conjugate(data: Likelihood) -> Conjugate[Any]:
     """The standard population of a family that has formulas for it."""
-    if data.covariate_names and not has_formulas(data):
+    if forgoes_formulas(data):
         raise NotApplicable(
-            f"it needs conjugate formulas, and the {data.name} family has none with covariates"
+            f"it needs conjugate formulas, and the {data.name} family has none with {data.design_words}"
         )
     return CONJUGATE[type(data)](data)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from shrinklab.analytic import adaptive, parametric, rules
 from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.estimate import Estimate
-from shrinklab.analytic.families import CONJUGATE, FAMILIES
+from shrinklab.analytic.families import CONJUGATE, FAMILIES, is_variant
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference import npmle
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
@@ -137,6 +137,8 @@ def find_method(name: str, family: str, methods: Mapping[str, Method] = METHODS)
 def run(method: Method, data: Likelihood, settings: Settings) -> Estimate:
     if not method.allows(settings.population):
         raise NotApplicable(f"{method.name} is for the standard population only")
+    if is_variant(data) and method.families != EVERY_FAMILY:
+        raise NotApplicable(f"it is for the plain {data.name} likelihood, without {data.design_words}")
     if method.learns_spread:
         data.require_estimable()
     return method.run(data, settings)

@@ -1,7 +1,7 @@
 """Which methods a comparison runs."""
 
 from shrinklab.analytic.base import InputError
-from shrinklab.analytic.families import has_formulas
+from shrinklab.analytic.families import forgoes_formulas
 from shrinklab.analytic.inference.npmle import search_grid
 from shrinklab.analytic.likelihoods.base import Likelihood, NaturalLikelihood
 from shrinklab.analytic.methods import find_method
@@ -43,7 +43,7 @@ def plan(data: Likelihood, request: Request) -> tuple[list[str], dict[str, str]]
 
 
 def _too_costly(name: str, data: Likelihood) -> str | None:
-    if data.covariate_names and not has_formulas(data):
+    if forgoes_formulas(data):
         return None  # each of these declines, with a better reason
     if name == "bootstrap" and data.simulated_size > _BOOTSTRAP_UNITS:
         return f"beyond {_BOOTSTRAP_UNITS:,} units or rows"

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from shrinklab.analytic.base import NotApplicable
-from shrinklab.analytic.families import has_formulas
+from shrinklab.analytic.families import forgoes_formulas
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.models.collapsed import require_one_table
@@ -25,8 +25,8 @@ def unit_level_model(
     """
     require_one_table(data)
     data.require_estimable()
-    if data.covariate_names and not has_formulas(data):
-        raise NotApplicable(f"with covariates, the {data.name} family has only the collapsed model")
+    if forgoes_formulas(data):
+        raise NotApplicable(f"with {data.design_words}, the {data.name} family has only the collapsed model")
     prior = Hyperprior.parse(hyperprior)
     if data.frequency.sum() > MOST_UNITS:
         raise NotApplicable(

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import InputError
+from shrinklab.analytic.families import forgoes_formulas
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.questions.shape_check import ALARM_LEVEL
 from shrinklab.comparison.comparison import Comparison
@@ -77,7 +78,7 @@ def _own_figures(view: View) -> dict[str, tuple[str, _Draw]]:
         "funnel": curved,
         "shrinkage": view.raw is None,
         "variance": not view.result.exact.splits_variance,
-        "prior": curved or view.data.name not in METHODS["npmle"].families,
+        "prior": forgoes_formulas(view.data) or view.data.name not in METHODS["npmle"].families,
     }
     return {name: each for name, each in found.items() if not lacking.get(name)}
 

@@ -194,7 +194,8 @@ def funnel(view: View) -> Drawn:
     if by_se:
         size_axis.set_label_text("standard error" + view.fitted_suffix)
     else:
-        size_axis.set_label_text(data.size_label if view.source.null_value is None else "expected count")
+        over_expected = view.source.null_value == 1
+        size_axis.set_label_text("expected count" if over_expected else data.size_label)
     dense = len(kinds) > 300
     points = at(raw[kinds], precision[kinds])
     axes.scatter(

@@ -6,6 +6,7 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, InputError, Mask
 from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.case_mix import CaseMixBinomial
 from shrinklab.tables import effects, limits
 from shrinklab.tables.cells import Column, Sheet, quoted
 from shrinklab.tables.options import TableOptions
@@ -34,6 +35,7 @@ _WORDS = {"difference": "estimate", "log-ratio": "ratio", "smd": "standardised m
 _SHOWN_SCALES = dict.fromkeys([*RATIOS, "log-ratio"], AS_RATIOS) | {CORRELATION: AS_CORRELATIONS}
 _SPARSE_CELL = 5
 _SMALL_ARM = 10
+_MOST_OVER_EXPECTED = 3
 _OFF_CENTRE = 0.2
 _SLIGHTLY_OFF_CENTRE = 0.03
 _OTHER_SE = 0.1  # relative gap between an se and the one that its interval implies
@@ -117,8 +119,36 @@ def from_trials(roles: Roles) -> Converted:
         successes > trials, "successes", f"is more than the row's trials, in {roles.name('trials')}."
     )
     informative = trials * roles.values.get("frequency", 1) > 0
-    return Converted(
+    plain = Converted(
         dict(roles.values), roles.family.measure, informative, remarks=[_no_information(trials == 0)]
+    )
+    return _at_common_case_mix(roles, plain) if "expected" in roles.values and informative.any() else plain
+
+
+def _at_common_case_mix(roles: Roles, plain: Converted) -> Converted:
+    successes, trials, expected = (roles.values[role] for role in ("successes", "trials", "expected"))
+    problem = (
+        f"is not between 0 and the row's trials, in {roles.name('trials')}, as an expected count must be."
+    )
+    roles.refuse((trials > 0) & ((expected <= 0) | (expected >= trials)), "expected", problem)
+    weight = np.where(plain.informative, roles.values.get("frequency", 1.0), 0.0)
+    observed, due, total = (np.nansum(weight * values) for values in (successes, expected, trials))
+    note = (
+        f"Proportions are adjusted to the common case mix by the expected counts in {roles.name('expected')}; "
+        '--expected "" would leave them as they are.'
+    )
+    mismatch = Remark(
+        plain.informative & (observed > _MOST_OVER_EXPECTED * (due + 1)),
+        "There are far more successes than expected. Check that --expected holds counts, and not proportions.",
+        caution=True,
+    )
+    return replace(
+        plain,
+        arrays=plain.arrays | {"common": np.full(len(trials), due / total)},
+        measure=CaseMixBinomial.measure,
+        null_value=float(due / total),
+        notes=[note],
+        remarks=[*plain.remarks, mismatch],
     )
 
 

@@ -83,7 +83,11 @@ _CORRELATIONS = Form(
     summed=("n",),
 )
 _BINOMIAL = Form(
-    "binomial", _each("successes trials"), convert.from_trials, _each("frequency"), outcome="successes"
+    "binomial",
+    _each("successes trials"),
+    convert.from_trials,
+    _each("expected frequency"),
+    outcome="successes",
 )
 _POISSON = Form(
     "poisson", _each("count"), convert.from_counts, _each("exposure|expected frequency"), outcome="count"

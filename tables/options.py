@@ -34,7 +34,7 @@ class TableOptions:
     trials: str | None = _option("Binomial: column of trials.")
     count: str | None = _option("Poisson: column of event counts.")
     exposure: str | None = _option("Poisson: column of time or size at risk (default: 1 each).")
-    expected: str | None = _option("Poisson: column of expected counts, for observed over expected.")
+    expected: str | None = _option("Binomial, Poisson: column of expected counts, to adjust for case mix.")
     frequency: str | None = _option("Binomial, Poisson: column of how many units a row stands for.")
     y: str | None = _option("Ridge: column of the response.")
     predictors: str | None = _option("Ridge: predictors, as a,b (default: all but identifiers).")

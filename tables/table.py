@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError
+from shrinklab.analytic.families import likelihood_for
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.tables import limits
 from shrinklab.tables.cells import Labels, list_names, quoted
-from shrinklab.tables.forms import DESIGN_MATRIX, Form, find_family, forms_of
+from shrinklab.tables.forms import DESIGN_MATRIX, Form, forms_of
 from shrinklab.tables.header import AbsentColumn, Header, Wanted
 from shrinklab.tables.input_rows import InputRows, Reason
 from shrinklab.tables.layout import check_options, find_layout, wanted_header
@@ -99,7 +100,7 @@ class Table:
     def data(self) -> Likelihood:
         """The table as its family's arrays and model."""
         names = {"covariate_names": self.covariate_names} if self.covariate_names else {}
-        kind = find_family(self.family)
+        kind = likelihood_for(self.family, self.arrays)
         try:
             return kind(**self.arrays, **names)
         except InputError as error:
@@ -196,7 +197,10 @@ def load_new_units(schema: Schema, source: Source, outcomes: bool, overrides: di
         checked = check_sheet(sheet, schema.family, layout, options, outcomes=outcomes, terms=schema.terms)
         table = _table(checked, np.arange(len(sheet.rows)), sheet.source, schema.terms)
     _check_same_measure(schema, table)
-    return replace(table, schema=schema)
+    arrays = table.arrays
+    if "common" in arrays:  # the case mix is the fitted table's, not the new units' own
+        arrays = arrays | {"common": np.broadcast_to(np.array(schema.null_value), len(table.labels))}
+    return replace(table, schema=schema, arrays=arrays)
 
 
 def _check_same_measure(schema: Schema, table: Table) -> None:

@@ -49,6 +49,11 @@ class Likelihood(ABC):
         return self.frequency * self.informative
 
     @property
+    def design_words(self) -> str:
+        """What these tables have beyond the family's plain design, for saying why a method declines them."""
+        return "covariates" if self.covariate_names else "this likelihood"
+
+    @property
     def simulated_size(self) -> int:
         """How many values it takes to simulate the largest table."""
         return int(self.weight.sum(axis=1).max())

@@ -113,12 +113,7 @@ class Binomial(Counts):
         )
 
     def confidence_laws(self, variance: Array) -> tuple[Kernel, Kernel]:
-        """Clopper and Pearson's."""
-        size = self.precision[..., None] + 1
-        lower, upper = (self.events[..., None] + extra for extra in (0, 1))
-        return Beta(lower / size, (size - lower) / size, size), Beta(
-            upper / size, (size - upper) / size, size
-        )
+        return clopper_pearson(self.events, self.precision)
 
     def simulate(self, truth: ArrayLike, rng: np.random.Generator) -> Self:
         trials = self.precision.reshape(self.shape)
@@ -140,3 +135,10 @@ class Binomial(Counts):
 
     def unstabilise(self, stable: Array) -> Array:
         return np.sin(stable / 2) ** 2
+
+
+def clopper_pearson(successes: Array, trials: Array) -> tuple[Kernel, Kernel]:
+    """The laws whose quantiles are the lower and the upper limit."""
+    size = trials[..., None] + 1
+    lower, upper = (successes[..., None] + extra for extra in (0, 1))
+    return Beta(lower / size, (size - lower) / size, size), Beta(upper / size, (size - upper) / size, size)

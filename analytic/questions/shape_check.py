@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array, NotApplicable
-from shrinklab.analytic.families import CONJUGATE, conjugate, has_formulas
+from shrinklab.analytic.families import CONJUGATE, conjugate, forgoes_formulas
 from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.numerics.floors import TINY
@@ -37,10 +37,10 @@ def check_shape(data: Likelihood, seed: int = 0) -> ShapeCheck:
 
     If the prior is right, the units' posterior probabilities of lying below its q quantile average q.
     """
+    if forgoes_formulas(data):
+        raise NotApplicable(f"there is no such check for the {data.name} family with {data.design_words}")
     if not isinstance(data, UnitLikelihood) or type(data) not in CONJUGATE:
         raise NotApplicable(f"there is no such check for the {data.name} family")
-    if not has_formulas(data):
-        raise NotApplicable(f"there is no such check for the {data.name} family with covariates")
     rng = np.random.default_rng(seed)
     data = _affordable(data, rng)
     if data.weight.sum() < _FEWEST_UNITS:

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.inference import exact
 from shrinklab.analytic.likelihoods.binomial import Binomial
+from shrinklab.analytic.likelihoods.case_mix import CaseMixBinomial
 from shrinklab.analytic.numerics.floors import POINT_SIZE
 from shrinklab.models.parts import (
     Tensors,
@@ -20,13 +21,35 @@ from shrinklab.models.parts import (
     summed_rising,
 )
 
+# A trapezoid rule that is stretched by a sinh, out to 50 widths.
+_STEPS = np.arange(-24, 25) / 6
+_POINTS, _LOG_WEIGHTS = 2 * np.sinh(_STEPS), np.log(np.cosh(_STEPS))
+_MOST_INTEGRATED_SIZE = 1e9
 
-def log_marginal(data: Binomial, levels: Any, spreads: Any) -> Any:
+
+def log_marginal(data: Binomial | CaseMixBinomial, levels: Any, spreads: Any) -> Any:
+    if isinstance(data, CaseMixBinomial):
+        return _integrated(data, levels[..., None], spreads[..., None])
     successes, trials, size = data.events.T, data.precision.T, 1 / (spreads**2 + 1 / POINT_SIZE)
     both = log_rising(pt.sigmoid(levels) * size, successes) + log_rising(
         pt.sigmoid(-levels) * size, trials - successes
     )
     return both - log_rising(size, trials)
+
+
+def _integrated(data: CaseMixBinomial, levels: Any, spreads: Any) -> Any:
+    """Over the logit, about the posterior that an equally precise unit at the common case mix would have."""
+    successes, trials, risk, raw, precision = (
+        each[0, :, None, None] for each in (data.events, data.trials, data.risk, data.raw, data.precision)
+    )
+    size = 1 / (spreads**2 + 1 / _MOST_INTEGRATED_SIZE)
+    a, b = pt.sigmoid(levels) * size, pt.sigmoid(-levels) * size
+    up, down = a + raw * precision + 0.5, b + (1 - raw) * precision + 0.5
+    width = pt.sqrt(1 / up + 1 / down)
+    t = pt.log(up / down) + width * _POINTS
+    prior = a * t - size * pt.softplus(t) - pt.betaln(a, b)
+    likelihood = successes * t - trials * pt.softplus(t + np.log(risk))
+    return pt.logsumexp(prior + likelihood + pt.log(width) + _LOG_WEIGHTS, axis=-1)
 
 
 def collapsed_inputs(data: Binomial, guide: exact.Quadrature) -> dict[str, Any]:

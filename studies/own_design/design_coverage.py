@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import InputError, NotApplicable
-from shrinklab.analytic.families import CONJUGATE, has_formulas
+from shrinklab.analytic.families import CONJUGATE, forgoes_formulas
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import METHODS, find_method, fit
 from shrinklab.analytic.posterior import tail_of
@@ -76,10 +76,10 @@ def coverage(
     if seed < 0:
         raise InputError(f"seed must be 0 or more, not {seed}")
     loaded = _load(table, family, table_options)
-    if not has_formulas(loaded.data):
+    if forgoes_formulas(loaded.data):
         raise InputError(
-            f"coverage cannot simulate the {family} family with --covariates: its oracle and its thousands of "
-            "fits need conjugate formulas."
+            f"coverage cannot simulate the {family} family with {loaded.data.design_words}: its oracle "
+            "and its thousands of fits need conjugate formulas."
         )
     chosen = _methods(loaded.data, methods)
     design = design_of(loaded, mean)

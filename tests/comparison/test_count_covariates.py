@@ -107,7 +107,7 @@ def test_the_comparison_leaves_out_what_would_ignore_the_covariates():
     counts = {"count": [0, 1, 2, 1, 3], "x": [0.1, 0.5, 0.2, 0.9, 0.4]}
     with pytest.raises(NotApplicable, match="covariates"):
         shrinklab.shrink(counts, "poisson", "robbins", covariates="x")
-    with pytest.raises(InputError, match="--covariates"):
+    with pytest.raises(InputError, match="with covariates"):
         shrinklab.coverage(counts, "poisson", covariates="x")
     with pytest.raises(NotApplicable, match="only the collapsed model"):
         shrinklab.model(counts, "poisson", "centred", covariates="x")
