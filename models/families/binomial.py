@@ -47,7 +47,7 @@ def _integrated(data: CaseMixBinomial, levels: Any, spreads: Any) -> Any:
     up, down = a + raw * precision + 0.5, b + (1 - raw) * precision + 0.5
     width = pt.sqrt(1 / up + 1 / down)
     t = pt.log(up / down) + width * _POINTS
-    prior = a * t - size * pt.softplus(t) - pt.betaln(a, b)
+    prior = a * t - size * pt.softplus(t) + pt.gammaln(size) - pt.gammaln(a) - pt.gammaln(b)
     likelihood = successes * t - trials * pt.softplus(t + np.log(risk))
     return pt.logsumexp(prior + likelihood + pt.log(width) + _LOG_WEIGHTS, axis=-1)
 
