@@ -74,8 +74,8 @@ def test_refusals(family, columns, message):
 
 
 def test_an_option_of_another_family_is_refused():
-    with pytest.raises(InputError, match="--covariates does not apply"):
-        load({"count": [1], "x": [1]}, "poisson", covariates="x")
+    with pytest.raises(InputError, match="--predictors does not apply"):
+        load({"count": [1], "x": [1]}, "poisson", predictors="x")
 
 
 def test_missing_values_are_refused_or_left_out_and_said():
