@@ -1,12 +1,17 @@
 """Each shape's PyMC model against importance sampling."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import shrinklab
-from shrinklab.models import shaped
+from shrinklab.analytic.inference.averaging import alone
+from shrinklab.analytic.parametric import candidates
+from shrinklab.analytic.settings import Settings
+from shrinklab.models.agreement import gap_from_sample
+from shrinklab.models.checks import MOST_DISAGREEMENT
 
-pytestmark = pytest.mark.xdist_group("pymc")
 SAMPLER = shrinklab.Sampler(draws=1000, tune=500)
 
 
@@ -22,18 +27,12 @@ def test_sampling_agrees_with_exact(name, family, population):
     assert {*sampled.hyper, "theta"} == set(sampled.posterior["posterior"])
     assert {"log_likelihood", "log_prior", "posterior_predictive"} <= set(sampled.posterior.children)
 
-
-def test_a_wrong_density_is_caught(monkeypatch):
-    right = shaped.part_of
-    monkeypatch.setattr(
-        shaped,
-        "part_of",
-        lambda *which: lambda data, levels, spreads: right(*which)(data, levels, 2 * spreads),
-    )
-    with pytest.raises(shrinklab.ChecksFailed, match="differ from exact"):
-        shrinklab.shrink(
-            shrinklab.example("bcg"), "normal", "mcmc", population="heavy-tailed", sampler=SAMPLER
-        )
+    # The same check would catch draws from a wrong density.
+    population, nodes = sampled.estimate.learnt.population, sampled.estimate.nodes
+    guide = alone(population, *candidates(population, Settings()), seed=0)
+    wrong = replace(nodes, hyper=nodes.hyper | {"spreads": 2 * nodes.hyper["spreads"]})
+    gaps = [gap_from_sample(population, guide, each, SAMPLER.chains) for each in (nodes, wrong)]
+    assert gaps[0] < MOST_DISAGREEMENT < gaps[1]
 
 
 def test_the_public_model_names_its_hyperparameters():
