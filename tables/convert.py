@@ -9,7 +9,7 @@ from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.tables import effects, limits
 from shrinklab.tables.cells import Column, Sheet, quoted
 from shrinklab.tables.options import TableOptions
-from shrinklab.tables.pools import Effects, last_place
+from shrinklab.tables.pools import Effects, last_place, last_places
 from shrinklab.tables.scales import RATIOS, may_be_ratio, natural_log_factor
 
 COUNTS = frozenset(
@@ -198,7 +198,8 @@ def from_estimate(roles: Roles) -> Converted:
     if role == "se" and "variance" in roles.values:
         variance = roles.values["variance"]
         with np.errstate(invalid="ignore"):  # inf - inf, where the two agree
-            apart = np.abs(se**2 - variance) > 2 * se * _rounding(se) + _rounding(variance) + 1e-6 * se**2
+            se_step, step = (np.minimum(last_places(each), 0.1) for each in (se, variance))  # 2 may be 2.0
+            apart = np.abs(se**2 - variance) > se * se_step + step / 2 + 1e-6 * se**2
         roles.refuse(
             apart | (np.isinf(se) != np.isinf(variance)),
             "variance",
@@ -257,14 +258,6 @@ def _check_not_ratios(roles: Roles, estimate: Array, interval: tuple[Array, Arra
             "ratio; if that of the ratio itself (Stata), --measure ratio --se-scale ratio. To fit the column as it "
             "stands, use --measure difference."
         )
-
-
-def _rounding(values: Array) -> Array:
-    """How far rounding may have moved each value: half of its last decimal place, of one to six."""
-    slack = np.zeros(len(values))
-    for places in range(6, 0, -1):
-        slack[np.round(values, places) == values] = 0.5 * 10.0**-places
-    return slack
 
 
 def from_events(roles: Roles) -> Converted:

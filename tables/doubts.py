@@ -8,6 +8,7 @@ from shrinklab.analytic.base import Array, Index, InputError
 from shrinklab.tables.cells import Column, Sheet, list_names, matches, quoted
 from shrinklab.tables.convert import Roles
 from shrinklab.tables.header import Header
+from shrinklab.tables.limits import SAMPLE_ROWS
 from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.options import typed_flag
 from shrinklab.tables.predictors import Predictor, read_predictor
@@ -22,7 +23,6 @@ _NUMBERING = re.compile(
 _WEIGHTS = re.compile(r"(?i)(sampl(e|ing)|survey|case|obs|row|freq|[afp])[ _.]?(weight|wt)s?|weights")
 _CALENDAR = re.compile(r"(?i)year|month|week|day|date|time|period")
 _DATES = ("year", "quarter", "month", "week", "day", "date")
-_SAMPLE_ROWS = 1000
 _FEWEST_CODES = 10  # fewer distinct values make a pattern by chance
 _LONG_CODE = 10_000
 _ROWS_PER_CATEGORY = 3
@@ -47,7 +47,7 @@ def _consecutive(distinct: Array) -> bool:
 
 
 def _zero_padded(column: Column, at: Index) -> bool:
-    return column.typed is not None and bool(matches(column.text.take(at[:_SAMPLE_ROWS]), r"0\d+").any())
+    return column.typed is not None and bool(matches(column.text.take(at[:SAMPLE_ROWS]), r"0\d+").any())
 
 
 def check_frequency(roles: Roles) -> None:

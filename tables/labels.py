@@ -9,12 +9,12 @@ from shrinklab.analytic.base import Array, Index, InputError, Mask
 from shrinklab.tables.cells import Column, Labels, Sheet, list_names, quoted, to_numpy
 from shrinklab.tables.convert import Roles
 from shrinklab.tables.header import Header
+from shrinklab.tables.limits import SAMPLE_ROWS
 from shrinklab.tables.options import typed_flag
 
 _LABEL_NAMES = ("unit", "label", "name", "study", "studlab", "slab", "author", "id")
 _NUMERIC = re.compile(r"(?i)[\W\d]*(\de[+-]?\d+)?|na|nan")
 _CODE = re.compile(r"0\d+")
-_SAMPLE_ROWS = 1000
 
 
 def find_labels(
@@ -29,7 +29,7 @@ def find_labels(
         for column in (sheet.columns[place] for place in header.places.get(name, ())):
             if column in spare and not column.blank.all():
                 return column, []
-    at = at[:_SAMPLE_ROWS]
+    at = at[:SAMPLE_ROWS]
     groups = [""] * len(at) if by is None else by.take(at).text.to_pylist()
     codes, repeating = [], []
     for column in (column for column in spare if column.typed is not None):
@@ -91,7 +91,7 @@ def excluded_rows(sheet: Sheet, labels: Labels, names: list[str]) -> Mask:
         if not found.any() and (numbered := re.fullmatch(r"(?i)row (\d{1,9})", name.strip())):
             found = sheet.rows == int(numbered[1])
         if not found.any():
-            alike = [label for label in labels[:_SAMPLE_ROWS] if name.casefold() in label.casefold()]
+            alike = [label for label in labels[:SAMPLE_ROWS] if name.casefold() in label.casefold()]
             advice = (
                 f"Did you mean {list_names(alike)}?" if alike else "Give a label, or a number as in 'row 7'."
             )

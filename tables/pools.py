@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index
+from shrinklab.tables.limits import SAMPLE_ROWS
 
 # Programs round to four figures, take 1.96 for the quantile, and stop iterating early.
 _LEAST_SLACK = 0.003
@@ -15,7 +16,6 @@ _LOG_SE_RANGE = 1.0  # over which a large study's standard error may fall by cha
 _MANY = 10
 _REML_STEPS = 30
 _MOST_DECIMALS = 8
-_ROUNDING_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,18 @@ class Likeness(NamedTuple):
     chance: float  # that an ordinary row is so like a pool; 1 unless it equals one up to rounding
 
 
+def last_places(values: Array) -> Array:
+    """The unit of the last decimal place that each value shows; 0 if it is not rounded."""
+    units = np.zeros(len(values))
+    for places in range(_MOST_DECIMALS, -1, -1):
+        units[np.abs(np.round(values, places) - values) <= 1e-13 * np.abs(values)] = 10.0**-places
+    return units
+
+
 def last_place(values: Array) -> float:
-    """The unit of the last decimal place that a column shows; 0 if it is not rounded."""
-    shown = values[:_ROUNDING_SAMPLE]
-    shown = shown[np.isfinite(shown)]
-    for places in range(_MOST_DECIMALS + 1):
-        if (np.abs(np.round(shown, places) - shown) <= 1e-13 * np.abs(shown)).all():
-            return 10.0**-places
-    return 0.0
+    """The same for a column as a whole."""
+    shown = values[:SAMPLE_ROWS]
+    return float(last_places(shown[np.isfinite(shown)]).min(initial=1))
 
 
 def likeness(effects: Effects, row: int, members: Index) -> Likeness:

@@ -9,10 +9,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index, Mask
+from shrinklab.tables.limits import SAMPLE_ROWS
 from shrinklab.tables.pools import last_place
 
 _FLOAT_ERROR = 1e-9
-_GRAIN_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Addends:
 
     @classmethod
     def of(cls, values: Array, *, exact: bool) -> Self:
-        step, first = last_place(values), np.nan_to_num(values[:_GRAIN_SAMPLE], posinf=0, neginf=0)
+        step, first = last_place(values), np.nan_to_num(values[:SAMPLE_ROWS], posinf=0, neginf=0)
         whole = step == 1 and np.abs(first).max() < 2**53
         grain = max(1, int(np.gcd.reduce(first.astype(np.int64)))) if whole else step
         return cls(values, 0.0 if exact else step, grain)
