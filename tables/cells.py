@@ -37,6 +37,8 @@ class Column:
     stored: NDArray[Any] | None = None
     categorical: bool = False
     position: int = 0  # in the file, from 1
+    merged: Mask | None = None  # the cells that only repeat a workbook's merged cell above
+    percent: bool = False  # a workbook shows the stored fractions as percentages
 
     @classmethod
     def of_objects(cls, name: str, cells: Sequence[object], position: int) -> Self:
@@ -113,6 +115,7 @@ class Column:
             self,
             typed=None if self.typed is None else self.typed.take(at),
             stored=None if self.stored is None else self.stored[at],
+            merged=None if self.merged is None else self.merged[at],
         )
 
     def cell(self, at: int) -> str:

@@ -114,6 +114,8 @@ class NumberReader:
                 parsed = replace(
                     parsed, values=np.where(np.isin(parsed.values, codes), np.nan, parsed.values)
                 )
+            if column.merged is not None:  # repeating a number would count it twice
+                parsed = replace(parsed, values=np.where(column.merged, np.nan, parsed.values))
             self._parsed[column] = parsed
         return self._parsed[column]
 
