@@ -7,10 +7,11 @@ import numpy as np
 from shrinklab.analytic.base import Array, InputError, Mask
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.tables import effects, limits
-from shrinklab.tables.cells import Column, Sheet, quoted
+from shrinklab.tables.cells import Column, Sheet, key, quoted
+from shrinklab.tables.names import USUAL_NAMES
 from shrinklab.tables.options import TableOptions
 from shrinklab.tables.pools import Effects, last_place, last_places
-from shrinklab.tables.scales import RATIOS, may_be_ratio, natural_log_factor
+from shrinklab.tables.scales import RATIOS, is_log, may_be_ratio, natural_log_factor
 
 COUNTS = frozenset(
     [
@@ -252,7 +253,16 @@ def _check_not_ratios(roles: Roles, estimate: Array, interval: tuple[Array, Arra
                 )
             if as_logs.mean() > 2 * lopsided.mean() or "lower" in roles.columns:
                 return
-    if may_be_ratio(roles.columns["estimate"].name) and roles.measure is None:
+    title = roles.columns["estimate"].name
+    if roles.measure == "log-ratio" and may_be_ratio(title) and roles.options.se_scale is None:
+        raise InputError(
+            f"{source}: column {name} is all positive, so it may hold ratios and not their logs. For ratios, use "
+            "--measure ratio; for logs, --measure log-ratio --se-scale log."
+        )
+    # Under a name that says nothing, positive values on both sides of 1 may well be ratios.
+    unknown = key(title) not in {"estimate", *USUAL_NAMES["estimate"]} and not is_log(title)
+    around_one = unknown and (estimate < 1).any() and (estimate > 1).any() and np.nanmedian(estimate) < 2
+    if (may_be_ratio(title) or around_one) and roles.measure is None:
         raise InputError(
             f"{source}: column {name} looks like a ratio. If the se is that of its log (PLINK, RevMan), use --measure "
             "ratio; if that of the ratio itself (Stata), --measure ratio --se-scale ratio. To fit the column as it "

@@ -3,29 +3,33 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError
 from shrinklab.tables.cells import Column, Sheet, list_names, matches, quoted
 from shrinklab.tables.convert import Roles
 from shrinklab.tables.header import Header
+from shrinklab.tables.labels import CALENDAR
 from shrinklab.tables.limits import SAMPLE_ROWS
 from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.options import typed_flag
+from shrinklab.tables.pools import last_place
 from shrinklab.tables.predictors import Predictor, read_predictor
 
 _IDENTIFIER = re.compile(
     r"(?i:|unit|u?u?id|unnamed: ?\d+|row[ _.]?names?|#|.*[ _.]id|id[ _.].*)|.*[a-z]I[Dd]"
 )
+_NAMELESS = re.compile(r"(?i)|unnamed: ?\d+")
 _NUMBERING = re.compile(
     r"(?i)(.*[ _.])?(index|idx|level_0|row|obs|observation|case|record|subject|patient|participant|sample|serial"
     r"|customer|account|user|zip|fips|key|code|no|nr|num|number)[ _.]?(id|no|nr|num|number|code)?\.?"
 )
 _WEIGHTS = re.compile(r"(?i)(sampl(e|ing)|survey|case|obs|row|freq|[afp])[ _.]?(weight|wt)s?|weights")
-_CALENDAR = re.compile(r"(?i)year|month|week|day|date|time|period")
+_AMOUNT = r"[~<>]?\d[\d.,]* ?[a-z][a-z -]*"
 _DATES = ("year", "quarter", "month", "week", "day", "date")
 _FEWEST_CODES = 10  # fewer distinct values make a pattern by chance
-_LONG_CODE = 10_000
-_ROWS_PER_CATEGORY = 3
+_MOST_CATEGORIES = 12  # unless they are counted from 0 or 1
+_CHANCE_CORRELATION = 3.5  # in standard errors
 
 
 def _references(sheet: Sheet, columns: list[Column]) -> list[str]:
@@ -50,12 +54,24 @@ def _zero_padded(column: Column, at: Index) -> bool:
     return column.typed is not None and bool(matches(column.text.take(at[:SAMPLE_ROWS]), r"0\d+").any())
 
 
-def check_frequency(roles: Roles) -> None:
-    """A row with a label of its own is one unit, so its "frequency" may be something else."""
+def _restates_frequency(roles: Roles, values: Array | None, at: Index) -> bool:
+    """Whether a column is the percentages, shares or running totals that a tally comes with."""
+    if values is None or "frequency" not in roles.values:
+        return False
+    tally, slack = roles.values["frequency"][at], last_place(values) / 2 + 1e-6
+    scales = (1, 1 / max(1, tally.sum()), 100 / max(1, tally.sum()))
+    restated = (scale * each for each in (tally, tally.cumsum()) for scale in scales)
+    return any((np.abs(values[at] - each) <= slack).all() for each in restated)
+
+
+def check_frequency(roles: Roles, reader: NumberReader, spare: list[Column], at: Index) -> None:
+    """A row that anything else describes may be one unit, and its "frequency" something else."""
     sheet, column = roles.sheet, roles.columns["frequency"]
-    if sheet.label is not None and (roles.values["frequency"] != 1).any():
+    varying = (each for each in spare if not _NAMELESS.fullmatch(each.name) and len(each.categories[1]) > 1)
+    telling = (not _restates_frequency(roles, reader.if_numbers(each), at) for each in varying)
+    if (sheet.label or any(telling)) and (roles.values["frequency"][at] != 1).any():
         raise InputError(
-            f"{sheet.source}: each row has a label, yet column {quoted(column.name)} would make it stand for "
+            f"{sheet.source}: each row may be one unit, yet column {quoted(column.name)} would make it stand for "
             'several units. If each row is one unit, use --frequency ""; if the column counts units, '
             f"{typed_flag('--frequency', _references(sheet, [column])[0])}."
         )
@@ -67,13 +83,19 @@ def check_no_exposure(roles: Roles, reader: NumberReader, spare: list[Column], a
 
     def could_be(column: Column) -> bool:
         numbers = reader.if_numbers(column)
-        if numbers is None or _IDENTIFIER.fullmatch(column.name) or _zero_padded(column, at):
+        if _IDENTIFIER.fullmatch(column.name) or column.name.lower() in _DATES or _zero_padded(column, at):
             return False
+        if numbers is None:
+            cells = column.take(at[:SAMPLE_ROWS])
+            return bool(matches(cells.text, _AMOUNT).mean() > 0.5) and len(cells.categories[1]) > 1
         values = numbers[at]
-        distinct = np.unique(values[~np.isnan(values)])
-        numbering = len(distinct) == len(at) > 2 and bool((np.diff(values) == 1).all())
-        possible = len(distinct) > 1 and distinct[0] >= 0 and not (values[has_events] == 0).any()
-        return possible and not numbering and column.name.lower() not in _DATES
+        may_count_rows = column is roles.sheet.columns[0] or _NUMBERING.fullmatch(column.name)
+        if may_count_rows and len(at) > 2 and (np.diff(values) == 1).all():
+            return False
+        # Some zeros, or a code such as -99, may stand for unknown exposures.
+        positive, negative = values[values > 0], values[values < 0]
+        sizes = len(np.unique(positive)) > 1 and len(positive) >= np.sum(values[has_events] <= 0)
+        return bool(sizes) and len(np.unique(negative)) <= 1 and not _restates_frequency(roles, numbers, at)
 
     if likely := list(filter(could_be, spare)):
         choices = " or ".join(typed_flag("--exposure", name) for name in _references(roles.sheet, likely[:5]))
@@ -84,13 +106,13 @@ def check_no_exposure(roles: Roles, reader: NumberReader, spare: list[Column], a
 
 
 def check_not_codes(sheet: Sheet, covariates: list[Predictor], at: Index) -> None:
-    """A few repeated whole numbers, counted from 0 or 1, may be codes for categories."""
+    """A few repeated whole numbers may be codes for categories."""
 
     def could_be(covariate: Predictor) -> bool:
         distinct = np.unique(covariate.values[at])
-        few = 2 < len(distinct) <= len(at) / _ROWS_PER_CATEGORY
-        coded = (distinct[0] in (0, 1) and _consecutive(distinct)) or _zero_padded(covariate.column, at)
-        return covariate.levels is None and few and coded
+        counted = (distinct[0] in (0, 1) and _consecutive(distinct)) or _zero_padded(covariate.column, at)
+        few = 2 < len(distinct) <= len(at) / 2 and (counted or len(distinct) <= _MOST_CATEGORIES)
+        return covariate.levels is None and few and _whole(distinct)
 
     if coded := [covariate.column for covariate in covariates if could_be(covariate)]:
         raise InputError(
@@ -121,7 +143,7 @@ def default_predictors(
             identifiers.append(column.name)
         else:
             chosen.append(predictor)
-            if doubt := _doubt(predictor, values, at, first=column is reader.sheet.columns[0]):
+            if doubt := _doubt(reader, predictor, values, at):
                 doubts[column] = doubt
     if doubts and len(chosen) > 1:
         raise _ask_for_predictors(reader.sheet, [each.column for each in chosen], doubts)
@@ -136,7 +158,21 @@ def default_predictors(
 def _numbers_or_names_rows(reader: NumberReader, column: Column, at: Index) -> bool:
     numbers = reader.if_numbers(column)
     distinct = len(np.unique(column.categories[0][at])) == len(at)
-    return distinct and (numbers is None or _whole(np.nan_to_num(numbers[at])))
+    if numbers is None or not distinct:
+        return distinct
+    # Further right, a pipe_ID with gaps may be an inner diameter.
+    values, plain = np.sort(np.nan_to_num(numbers[at])), not re.search(r"(?i).id$|^id.", column.name)
+    return _whole(values) and (plain or column is reader.sheet.columns[0] or _consecutive(values))
+
+
+def _unrelated(reader: NumberReader, column: Column, at: Index) -> bool:
+    """Large amounts, such as a population, move with some other column; serial numbers do not."""
+    at = at[:SAMPLE_ROWS]
+    own = pd.Series(reader.parse(column).values[at])
+    others = (reader.if_numbers(each) for each in reader.sheet.columns if each is not column)
+    with np.errstate(all="ignore"):
+        correlations = (own.corr(pd.Series(each[at])) for each in others if each is not None)
+        return not any(abs(each) * np.sqrt(len(at)) > _CHANCE_CORRELATION for each in correlations)
 
 
 def _names_rows(column: Column, codes: Array, at: Index) -> bool:
@@ -148,8 +184,9 @@ def _starts_with_numbers(column: Column, at: Index) -> bool:
     return bool(2 * matches(column.text.take(at), r"\W*\d+([\W].*|[a-z]{1,3})").sum() > len(at))
 
 
-def _doubt(predictor: Predictor, values: Array, at: Index, *, first: bool) -> str | None:
+def _doubt(reader: NumberReader, predictor: Predictor, values: Array, at: Index) -> str | None:
     column, name = predictor.column, predictor.column.name
+    first = column is reader.sheet.columns[0]
     if predictor.levels is None and _WEIGHTS.fullmatch(name):
         return "may weight the rows"
     if predictor.levels is None and not _whole(values):
@@ -164,20 +201,23 @@ def _doubt(predictor: Predictor, values: Array, at: Index, *, first: bool) -> st
         if many and 2 * len(distinct) > len(values):
             return "is text that seldom repeats"
         return "may be an identifier" if _IDENTIFIER.fullmatch(name) and name.lower() != "unit" else None
-    long = distinct[0] >= _LONG_CODE
+    digits, seldom_repeats = len(str(int(distinct[0]))), 2 * len(distinct) > len(values)
     if (
         _IDENTIFIER.fullmatch(name)
         or _zero_padded(column, at)
-        or (_NUMBERING.fullmatch(name) and (all_differ or long))
+        or (_NUMBERING.fullmatch(name) and (all_differ or (many and seldom_repeats) or digits >= 4))
     ):
         return "may be an identifier"
-    if not all_differ or name[-1].isdigit():
+    if not seldom_repeats or name[-1].isdigit():
         return None
-    if _consecutive(distinct) and distinct[0] in (0, 1) and (many or (first and (values == distinct).all())):
+    serial = all_differ and _consecutive(distinct)
+    if serial and distinct[0] in (0, 1) and (many or (first and (values == distinct).all())):
         return "counts the rows"
-    one_length = first and long and len(str(int(distinct[0]))) == len(str(int(distinct[-1])))
-    coded = many and (one_length or _consecutive(distinct)) and not _CALENDAR.search(name)
-    return "may be an identifier" if coded else None
+    if not many or CALENDAR.search(name):
+        return None
+    one_length = distinct[0] > 0 and digits == len(str(int(distinct[-1]))) and bool((distinct % 10).any())
+    long = one_length and digits >= (5 if first else 6) and (first or _unrelated(reader, column, at))
+    return "may be an identifier" if serial or long else None
 
 
 def _ask_for_predictors(sheet: Sheet, columns: list[Column], doubts: dict[Column, str]) -> InputError:

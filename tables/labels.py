@@ -14,6 +14,7 @@ from shrinklab.tables.options import typed_flag
 
 _LABEL_NAMES = ("unit", "label", "name", "study", "studlab", "slab", "author", "id")
 _NUMERIC = re.compile(r"(?i)[\W\d]*(\de[+-]?\d+)?|na|nan")
+CALENDAR = re.compile(r"(?i)year|month|week|day|date|time|period")
 _CODE = re.compile(r"0\d+")
 
 
@@ -42,20 +43,32 @@ def find_labels(
             return column, []
         elif 2 * sum(bool(_CODE.fullmatch(cell)) for cell in cells) > len(cells):
             codes.append(column)
-    if codes:
-        return codes[0], []
-    # A first column that numbers the rows, as in metafor's data, shows that each is a unit of its own.
-    first = sheet.columns[0].take(at).text.to_pylist()
-    numbered = sheet.columns[0] in spare and all(map(str.isdecimal, first)) and len(set(first)) == len(first)
-    return None, [] if numbered and sheet.columns[0].name else repeating
+    return (codes[0], []) if codes else (None, repeating)
+
+
+def has_serial_numbers(leading: list[Column], at: Index) -> bool:
+    """Whether a column numbers the units, as of stores. Days, or a count of the rows, number anything."""
+    for column in leading:
+        cells = column.take(at[:SAMPLE_ROWS]).text.to_pylist()
+        if (
+            all(map(str.isdecimal, cells))
+            and len(set(cells)) == len(cells)
+            and not CALENDAR.search(column.name)
+        ):
+            numbers = np.array(cells, dtype=float)
+            rising = bool((np.diff(numbers) > 0).all())
+            counter = rising and numbers.max(initial=0) <= len(cells)
+            if not counter if column.position <= 1 else rising:
+                return True
+    return False
 
 
 def ask_for_labels(sheet: Sheet, repeating: list[Column]) -> InputError:
     header = Header.of(sheet)
     name = header.reference(sheet.columns.index(repeating[0]))
     return InputError(
-        f"{sheet.source}: no column tells the rows apart, as {list_names([each.name for each in repeating])} "
-        "repeats. Which column labels the units? Rows of one unit must first be combined. If each row is a unit "
+        f"{sheet.source}: {list_names([each.name for each in repeating])} repeats, and no other text names the "
+        "rows. Which column labels the units? Rows of one unit must first be combined. If each row is a unit "
         f'of its own, use {typed_flag("--unit", name)}, or --unit "" to number them; to fit each '
         f"{quoted(repeating[0].name)} apart, {typed_flag('--by', name)}."
     )

@@ -20,7 +20,7 @@ from shrinklab.tables.forms import (
 from shrinklab.tables.header import AbsentColumn, Header, Wanted
 from shrinklab.tables.names import USUAL_NAMES, usual_places
 from shrinklab.tables.options import OPTION_NAMES, TableOptions, flag, listed, typed_flag
-from shrinklab.tables.scales import LOG_RATIO_NAMES, RATIO_NAMES, RATIOS, may_be_ratio, spelt_measure
+from shrinklab.tables.scales import RATIO_NAMES, RATIOS, is_log, is_log_ratio, may_be_ratio, spelt_measure
 
 _OTHER_FORMS = (
     " A normal table gives --estimate with --se or --variance (--measure log-ratio for logs of ratios),"
@@ -29,6 +29,7 @@ _OTHER_FORMS = (
 )
 _CHOICES = {"totals": ("drop", "keep"), "se_scale": ("log", "ratio"), "unmarked": ("percent", "fraction")}
 _A_MEAN = re.compile("mean|average|avg")
+_A_SIZE = re.compile(r"(?i)(?<![^\W_])(ni?|num|size)(?![^\W_])")
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _choose(
         raise InputError(f"{source} has both events and means. Choose between them with --measure.")
     if filled[0] not in (ESTIMATE, INTERVAL):
         return filled[0], measure
-    if key(estimate) in LOG_RATIO_NAMES and measure in (None, *RATIOS):
+    if is_log_ratio(estimate) and measure in (None, *RATIOS):
         return filled[0], "log-ratio"
     column, named = f"{source}: column {quoted(estimate)}", RATIO_NAMES.get(key(estimate))
     if (
@@ -154,9 +155,10 @@ def _choose(
             f"{column} does not hold what --measure {measure} names. If it holds ratios, use --measure {named}; "
             "if it holds anything else, --measure difference."
         )
-    if INTERVAL in filled and not options.se_scale and (measure or named) in RATIOS:
+    if INTERVAL in filled and not options.se_scale and (measure or named) in RATIOS and not is_log(estimate):
         return INTERVAL, measure or named
-    if measure in RATIOS and measure != "ratio" and not (may_be_ratio(estimate) or options.se_scale):
+    in_doubt = is_log(estimate) or (measure != "ratio" and not may_be_ratio(estimate))
+    if measure in RATIOS and in_doubt and not options.se_scale:
         raise InputError(
             f"{column} may hold ratios or their logs. For logs use --measure log-ratio; for ratios with the se of "
             f"their logs, --measure {measure} --se-scale log."
@@ -165,17 +167,21 @@ def _choose(
 
 
 def _check_whose_spread(header: Header, places: dict[str, int], sizes: list[int]) -> None:
-    """Beside a sample's size, a spread may be that of its members or that of its mean."""
-    if "se" in places or not sizes:
+    """Beside a mean or a sample's size, a spread may be that of its members or that of its mean."""
+    if "se" in places:
         return
     role = "sd" if "sd" in places else "variance"
     name, estimate = header.names[places[role]], key(header.names[places["estimate"]])
-    of_samples = bool(_A_MEAN.search(estimate)) or estimate not in {"estimate", *USUAL_NAMES["estimate"]}
-    settled = of_samples if role == "sd" else not of_samples or key(name) in ("vi", "samplingvariance")
+    sizes = sizes or [place for place, each in enumerate(header.names) if _A_SIZE.search(each)]
+    if role == "sd":
+        settled = _A_MEAN.search(estimate) or estimate not in {"estimate", *USUAL_NAMES["estimate"]}
+    else:
+        settled = key(name) in ("vi", "samplingvariance") or not (sizes or _A_MEAN.search(estimate))
     if not settled:
+        size = header.reference(sizes[0]) if sizes else "COLUMN"
         raise InputError(
             f"{header.source}: column {quoted(name)} may be the spread of each unit's members, or that of its "
-            f"estimate. For the members', use {typed_flag('--n', header.reference(sizes[0]))}; for the estimate's, "
+            f"estimate. For the members', use {typed_flag('--n', size)}; for the estimate's, "
             f"{typed_flag('--se' if role == 'sd' else '--variance', header.reference(places[role]))}."
         )
 

@@ -14,7 +14,7 @@ _LEAST_SLACK = 0.003
 _NEAR_ESTIMATE, _NEAR_LOG_SE = 0.35, 0.2
 _LOG_SE_RANGE = 1.0  # over which a large study's standard error may fall by chance
 _MANY = 10
-_REML_STEPS = 30
+_MOST_STEPS = 30
 _MOST_DECIMALS = 8
 
 
@@ -70,15 +70,16 @@ def likeness(effects: Effects, row: int, members: Index) -> Likeness:
         slack = (effects.estimate_slack[row] + weights @ effects.estimate_slack[members]) / se
         slack += _LEAST_SLACK + np.linalg.norm(2 * weights * se_slacks * (gaps - pooled))
         se_slack = _LEAST_SLACK + effects.se_slack[row] / se + weights @ se_slacks
-        miss = abs(np.log(plain)) / 2
-        if abs(pooled) <= slack + _NEAR_ESTIMATE:
-            widened = knapp_hartung * _t_over_normal(len(gaps) - 1) ** 2
-            near |= bool(np.abs(np.log([plain, knapp_hartung, widened])).min() / 2 <= se_slack + _NEAR_LOG_SE)
-        if abs(pooled) <= slack and miss <= se_slack:
+        if abs(pooled) > slack + _NEAR_ESTIMATE:
+            continue
+        widened = knapp_hartung * _t_over_normal(len(gaps) - 1) ** 2
+        misses = np.abs(np.log([plain, knapp_hartung, widened])) / 2
+        near |= bool(misses.min() <= se_slack + _NEAR_LOG_SE)
+        if abs(pooled) <= slack and misses.min() <= se_slack:
             same_value = min(1.0, 2 * slack / np.sqrt(2 * np.pi * (1 + plain + between)))
             same_se = min(1.0, 2 * se_slack / _LOG_SE_RANGE)
-            # Rarely is one study as precise as many together.
-            blurred = se_slack > _NEAR_LOG_SE and variances.min() <= 1  # rounding hides whether this one is
+            # Rarely is one study as precise as many together; rounding or a widened interval may hide that.
+            blurred = (se_slack > _NEAR_LOG_SE or misses[0] > se_slack) and variances.min() <= 1
             outweighs = 1.0 if blurred else 2.0 ** (2 - 1 / (weights @ weights))
             chance = min(chance, same_value * same_se * outweighs)
     return Likeness(near, chance)
@@ -91,17 +92,24 @@ def _t_over_normal(df: int) -> float:
 
 
 def _between_variances(values: Array, variances: Array) -> set[float]:
-    """None, DerSimonian and Laird's, and REML's."""
+    """None, DerSimonian and Laird's, REML's, and Paule and Mandel's."""
     weights = 1 / variances
     total = weights.sum()
     q = weights @ (values - weights @ values / total) ** 2
     moments = max(0.0, float((q - len(values) + 1) / (total - weights @ weights / total)))
     reml = moments
-    for _ in range(_REML_STEPS):
+    for _ in range(_MOST_STEPS):
         weights = 1 / (variances + reml)
         total, squares = weights.sum(), weights**2
         excess = (values - weights @ values / total) ** 2 - variances
         before, reml = reml, max(0.0, float(squares @ excess / squares.sum() + 1 / total))
         if abs(reml - before) <= _LEAST_SLACK * reml / 10:
             break
-    return {0.0, moments, reml}
+    mandel = 0.0
+    for _ in range(_MOST_STEPS):  # Newton's steps, which rise to where Q equals its degrees of freedom
+        weights = 1 / (variances + mandel)
+        squares = weights * (values - weights @ values / weights.sum()) ** 2
+        if not (excess_q := squares.sum() - len(values) + 1) > _LEAST_SLACK:
+            break
+        mandel += float(excess_q / (weights @ squares))
+    return {0.0, moments, reml, mandel}

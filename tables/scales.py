@@ -20,7 +20,7 @@ LOG_RATIO_NAMES = frozenset(
     spelling.format(log, ratio)
     for log in ("log", "ln")
     for ratio in RATIO_NAMES
-    for spelling in ("{}{}", "{}({})")
+    for spelling in ("{}{}", "{}({})", "{}[{}]")
 )
 _SHORT_MEASURES = {
     "or": "odds-ratio",
@@ -30,10 +30,8 @@ _SHORT_MEASURES = {
     "md": "mean-difference",
 }
 # RevMan's "Effect Estimate" and Stata's "_ES" hold ratios or differences alike.
-_MAY_BE_RATIO = re.compile(
-    r"(?i:effect.?estimate|_?es|.*(odds|risk|hazard|rate).?ratio.*)|(.*[\W_])?(OR|RR|HR)([\W_].*)?"
-)
-_LOG = re.compile(r"(?i)(?<![a-z])(log|ln)")
+_EITHER = ("effectestimate", "es")
+_RATIO = r"((a|adj) ?)?(or|rr|hr|irr)(adj)?\b|(\w+ ?)?ratios?\b|relative ?risk"
 
 
 def spelt_measure(measure: str | None) -> str | None:
@@ -46,8 +44,22 @@ def spelt_measure(measure: str | None) -> str | None:
     return spelt
 
 
+def _words(name: str) -> str:
+    """A name's words in lower case: adjOR and adj_OR are both "adj or"."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
+
+
+def is_log(name: str) -> bool:
+    return is_log_ratio(name) or bool(re.search(r"\b(log|ln)(fc)?\b(?! rank)", _words(name)))
+
+
+def is_log_ratio(name: str) -> bool:
+    return key(name) in LOG_RATIO_NAMES or bool(re.search(rf"\b(log|ln) (?!\d)({_RATIO})", _words(name)))
+
+
 def may_be_ratio(name: str) -> bool:
-    return key(name) in RATIO_NAMES or bool(_MAY_BE_RATIO.fullmatch(name) and not _LOG.search(name))
+    worded = re.search(rf"\b({_RATIO})|^exp (b|beta|coef|est)", _words(name))
+    return key(name) in (*RATIO_NAMES, *_EITHER) or bool(worded and not is_log(name))
 
 
 def natural_log_factor(name: str) -> float:

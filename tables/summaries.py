@@ -4,6 +4,7 @@ Arithmetic finds them. A label only backs up arithmetic that could be chance, or
 the arithmetic cannot be checked.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,6 +28,8 @@ _SURE_POOL_BITS = (
 _EDGE_BITS = 2.0  # a pool most often stands first or last, so less is enough to ask about it there
 _WORD_BITS, _BLANK_BITS = 16.0, 5.0  # what a summary's word, or a missing label, adds
 _NUMBERED_BITS = 4.0  # what it takes away when no row has a name of its own
+_NEAR_SUM = 0.02  # published counts and exposures are often rounded
+_FEWEST_ADDENDS = 5  # cells other than 0, and one more if in several columns; fewer add up by chance
 _SUBTOTALLED_SHARE = 0.25  # subtotals that cover less of a table are taken for chance
 _MOST_ROWS_SEARCHED = 20_000  # in a longer table, subtotals are sought only if its start has some
 _MOST_ROWS_SCANNED = 1000  # one by one, for pools that no label points to
@@ -40,10 +43,12 @@ _ASIDE = r":?( *\(.*)?"
 _VAGUE = (
     r"overall|pooled|combined|summary|sum|average|mean|all \w+s|(effects?|[rf]e) model|prediction interval"
 )
-# The word must end the label, as in "North Total" or "D+L pooled OR": "Total knee" is a unit.
-_WORD = rf"(\b((sub)?totals?|{_VAGUE})( \w{{2,3}}| effect| estimate)?( for .*|[:,].*|{_ASIDE})|^(?-i:All))$"
 _MODEL = r"(random|fixed|common)[ -]effects? model|[rf]e model.*|prediction interval|overall *\(.*"
-_TOTAL = rf"(((grand|sub|overall)[ -]?)?totals?|{_MODEL}){_ASIDE}"
+_TOTALS = r"totals?|totale|totaal|totalt|(ins)?gesamt|gesamtergebnis|summe|合计|合計"
+_TOTAL = rf"(((grand|sub|overall)[ -]?)?({_TOTALS})( g[eé]n[eé]ral)?|{_MODEL}){_ASIDE}"
+# The word must end the label, as in "North Total" or "D+L pooled OR": "Total knee" is a unit.
+_ENDING = rf"( \w{{2,3}}| effect| estimate)?( for .*|[:,].*|{_ASIDE})"
+_WORD = rf"(\b((sub)?totals?|{_VAGUE}){_ENDING}|^(?-i:All)|^{_TOTAL})$"
 _LAST_ROW = rf"(all|{_VAGUE}){_ASIDE}"
 
 
@@ -72,7 +77,8 @@ class SummarySearch:
         if found.any() and self.form.effects:
             sure = found & replace(self, pool_bits=_SURE_POOL_BITS, edge_bits=0)._by_arithmetic()
         labelled = self._with_labelled(sure)
-        return Summaries(labelled.sure, (labelled.possible | found) & ~labelled.sure)
+        possible = labelled.possible | found | self._at_ends(found | labelled.sure)
+        return Summaries(labelled.sure, possible & ~labelled.sure)
 
     def _by_arithmetic(self) -> Mask:
         everything = np.arange(len(self.kept))
@@ -143,6 +149,8 @@ class SummarySearch:
                 called[rest[-1]] |= matches(column.text, _LAST_ROW)[rest].sum() == 1
         called &= ~sure
         possible = (called & self.kept) | self._above_hidden_rows(sure)
+        for column in self._naming if possible.any() else ():  # an unexplained total may have subtotals
+            possible |= self.kept & matches(column.text, ".* total")
         if not (called.any() or possible.any()):
             return Summaries(sure, possible)
         sizes = self._sizes
@@ -169,6 +177,39 @@ class SummarySearch:
         return found & self.kept & ~sure
 
     # What the numbers say.
+
+    def _at_ends(self, known: Mask) -> Mask:
+        """First and last rows that are much like totals. Most totals stand there, so less is enough to ask."""
+        found = np.zeros(len(known), dtype=bool)
+        for scopes in [[np.arange(len(known))], *([self.by.members()] if self.by else [])]:
+            rows: list[int] = []
+            for at in (at[~known[at]] for at in scopes):
+                fitted = at[self.kept[at]]
+                tries = [fitted, at] if len(fitted) < len(at) else [at]
+                ends = fitted[[0, -1]] if len(fitted) > 2 else ()
+                rows += [end for end in ends if any(self._like_total(end, t[t != end]) for t in tries)]
+            found[rows] |= 2 * len(rows) >= len(scopes)  # a few of many groups are chance
+        return found
+
+    def _like_total(self, row: int, members: Index) -> bool:
+        label = self.roles.sheet.label
+        named = label is not None and not re.fullmatch(_NUMBERED, label.cell(row), re.IGNORECASE)
+        may_be_pool = self.form.effects and len(members) <= _MOST_ROWS_SCANNED
+        if named and may_be_pool and self._adds_up_elsewhere(row, members):
+            return True
+        totals = np.array([column.values[row] for column in self._addends])
+        parts = np.array([column.values[members] for column in self._addends])
+        if not totals.any() or np.isinf(totals).any() or np.isinf(parts).any():
+            return False
+        excess = totals - np.nansum(parts, axis=1)
+        many = (np.abs(parts) > 0).sum() >= _FEWEST_ADDENDS + (len(totals) > 1)
+        if (np.abs(excess) <= 1e-9 * np.abs(totals)).all():
+            return bool(many or (named and (len(totals) > 1 or self._hints[row])))
+        # The size must nearly agree, and the events as counts do. A blank may hide as much as the largest row.
+        slack = _NEAR_SUM * totals + np.sqrt(np.abs(totals)) * (totals < totals.max())
+        hidden = np.isnan(parts).sum(axis=1) * np.nan_to_num(parts).max(axis=1)
+        near = ((-slack <= excess) & (excess <= slack + hidden)).all()
+        return bool(near and named and many and self._sizes is not None)
 
     @cached_property
     def _spare(self) -> list[Column]:
@@ -218,6 +259,8 @@ class SummarySearch:
             new = self._sums(at, self._addends)
             new = new if len(new) else self._sums(at, self._arms)
             new = new if len(new) else self._pools(at[self.kept[at]])
+            if not len(new) and not self.kept[at].all():  # a pool may count a study that is excluded
+                new = self._pools(at)
             if not len(new):
                 break
             found, at = np.concatenate([found, new]), at[~np.isin(at, new)]

@@ -13,7 +13,7 @@ from shrinklab.tables.convert import COUNTS, Converted, Roles, checked_numbers
 from shrinklab.tables.forms import find_family
 from shrinklab.tables.header import Header
 from shrinklab.tables.input_rows import InputRows, Reason
-from shrinklab.tables.labels import ask_for_labels, excluded_rows, find_labels, row_labels
+from shrinklab.tables.labels import ask_for_labels, excluded_rows, find_labels, has_serial_numbers, row_labels
 from shrinklab.tables.layout import Layout
 from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.options import TableOptions, each_of, flag, typed_flag
@@ -41,6 +41,7 @@ class Checked:
     by: Column | None
     input: InputRows
     notes: list[str]
+    cautions: list[str]
 
     @property
     def sheet(self) -> Sheet:
@@ -48,7 +49,7 @@ class Checked:
 
     def remarks(self, at: Index) -> tuple[list[str], list[str]]:
         """The notes and cautions that concern these rows."""
-        notes, cautions = [*self.converted.notes, *self.notes], list[str]()
+        notes, cautions = [*self.converted.notes, *self.notes], [*self.cautions]
         reasons = self.input.reasons[at]
         kept = at[reasons == Reason.NONE]
         for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
@@ -95,6 +96,11 @@ def check_sheet(
         label = sheet.columns[header.named(str(options.unit), "--unit")] if options.unit != "" else None
     elif kind.rows_are_units and options.unit != "":
         label, repeating = find_labels(sheet, spare, filled, by_column)
+        start = min((column.position for column in columns.values()), default=0)
+        if has_serial_numbers([column for column in spare if column.position < start], filled):
+            repeating = []
+        elif form.measures:  # moderators follow the effect sizes
+            repeating = [column for column in repeating if column.position < start]
     sheet, spare = replace(sheet, label=label), [column for column in spare if column is not label]
 
     reader = NumberReader(sheet, options.decimal, each_of(options.missing))
@@ -131,7 +137,9 @@ def check_sheet(
     own = _own_columns(sheet, numbers) if kind.rows_are_units else pd.DataFrame(index=range(len(labels)))
     notes = [*sheet.notes, *notes, *reader.notes(numbers), *_usual_name_notes(columns, options)]
     rows = InputRows(sheet.rows, labels, own, reasons.astype(np.int8))
-    return Checked(family, options, layout, roles, converted, predictors, by_column, rows, notes)
+    in_vain = options.totals == "drop" and terms is None and not (summaries | excluded).any()
+    cautions = ["--totals drop found no total or pool. If there is one, name it with --exclude."] * in_vain
+    return Checked(family, options, layout, roles, converted, predictors, by_column, rows, notes, cautions)
 
 
 def _named_predictors(
@@ -158,7 +166,7 @@ def _read_roles(
     parsed = {role: reader.parse(column, whole=role in COUNTS) for role, column in columns.items()}
     values = {role: each.values for role, each in parsed.items()}
     alike = [role for role in parsed if role in _POWERS and layout.form.measures]
-    marked = [role for role in alike if parsed[role].percent]
+    marked = [role for role in alike if parsed[role].percent or columns[role].percent]
     if marked and (bare := [role for role in alike if role not in marked]):
         if options.unmarked is None:
             raise InputError(
@@ -265,7 +273,9 @@ def _missing_rows(
         if not drop_missing and (missing & active).any():
             problem = "is a missing value. Fill it in, or leave the row out with --drop-missing."
             first = int(np.argmax(missing & active))
-            if len(gaps) > 1 and all(gap[first] for _, gap in gaps):
+            if column.merged is not None and column.merged[first]:
+                problem = "is merged, and would count twice. Combine the rows, or use --drop-missing."
+            elif len(gaps) > 1 and all(gap[first] for _, gap in gaps):
                 problem += " The row has no numbers at all: is it a note, or a row of units?"
             sheet.refuse(missing & active, column, problem)
         incomplete |= missing
@@ -288,7 +298,7 @@ def _check_doubts(
 ) -> None:
     optional = {role for choices in layout.form.optional for role in choices}
     if "frequency" in optional & roles.columns.keys() and options.frequency is None:
-        doubts.check_frequency(roles)
+        doubts.check_frequency(roles, reader, spare, at)
     unsaid = options.exposure is None and options.expected is None
     if "exposure" in optional and unsaid and not roles.columns.keys() & {"exposure", "expected"}:
         doubts.check_no_exposure(roles, reader, spare, at)

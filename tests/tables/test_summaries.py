@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
 from shrinklab.analytic import Normal, fit
 from shrinklab.analytic.base import InputError
@@ -96,7 +97,7 @@ def test_false_alarms_are_rare(kind):
 @pytest.mark.parametrize("place", [0, 3, 6])
 def test_a_pool_is_found_anywhere_under_any_label(export, methods, place):
     table = studies(1)
-    rows = [table[:place], *(pool(table, method, "Gesamt") for method in methods), table[place:]]
+    rows = [table[:place], *(pool(table, method, "Relapse") for method in methods), table[place:]]
     exported = export(pd.concat(rows))
     try:
         labels = kept(exported)
@@ -116,6 +117,26 @@ def test_subgroups_of_a_forest_plot(method, seed):
     ]
     table = pd.concat([*rows, pool(pd.concat(parts), method, "D+L pooled RR")])
     assert kept(as_ratios(table)) == pd.concat(parts)["unit"].tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("method", ["Hartung-Knapp", "Paule-Mandel"])
+def test_other_ways_to_pool(method, seed):
+    table = studies(seed, 8).assign(unit=list("ABCDEFGH"))
+
+    def q(between):
+        weights = 1 / (table["sei"] ** 2 + between)
+        mean = np.average(table["yi"], weights=weights)
+        return weights @ (table["yi"] - mean) ** 2 / 7, mean, weights.sum() ** -0.5
+
+    if method == "Paule-Mandel":
+        _, mean, se = q(optimize.brentq(lambda between: q(between)[0] - 1, 0, 9) if q(0)[0] > 1 else 0)
+    else:
+        scale, mean, se = q(fit(Normal(table["yi"], table["sei"]), "moments").hyper["tau"] ** 2)
+        se *= np.sqrt(scale) * stats.t.ppf(0.975, 7) / 1.96
+    table.loc[8] = ["Relapse", mean, se]
+    with pytest.raises(InputError, match=r"Relapse.*--totals"):
+        load_table(as_ratios(table), "normal")
 
 
 def test_weights_give_away_a_mantel_haenszel_pool():
