@@ -7,10 +7,11 @@ import numpy as np
 from shrinklab.analytic.base import Array, InputError, Mask
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.tables import effects, limits
-from shrinklab.tables.cells import Column, Sheet, quoted
+from shrinklab.tables.cells import Column, Sheet, key, quoted
+from shrinklab.tables.names import USUAL_NAMES
 from shrinklab.tables.options import TableOptions
-from shrinklab.tables.pools import Effects, last_place
-from shrinklab.tables.scales import RATIOS, may_be_ratio, natural_log_factor
+from shrinklab.tables.pools import Effects, last_place, last_places
+from shrinklab.tables.scales import RATIOS, is_log, may_be_ratio, natural_log_factor
 
 COUNTS = frozenset(
     [
@@ -198,7 +199,8 @@ def from_estimate(roles: Roles) -> Converted:
     if role == "se" and "variance" in roles.values:
         variance = roles.values["variance"]
         with np.errstate(invalid="ignore"):  # inf - inf, where the two agree
-            apart = np.abs(se**2 - variance) > 2 * se * _rounding(se) + _rounding(variance) + 1e-6 * se**2
+            se_step, step = (np.minimum(last_places(each), 0.1) for each in (se, variance))  # 2 may be 2.0
+            apart = np.abs(se**2 - variance) > se * se_step + step / 2 + 1e-6 * se**2
         roles.refuse(
             apart | (np.isinf(se) != np.isinf(variance)),
             "variance",
@@ -251,20 +253,21 @@ def _check_not_ratios(roles: Roles, estimate: Array, interval: tuple[Array, Arra
                 )
             if as_logs.mean() > 2 * lopsided.mean() or "lower" in roles.columns:
                 return
-    if may_be_ratio(roles.columns["estimate"].name) and roles.measure is None:
+    title = roles.columns["estimate"].name
+    if roles.measure == "log-ratio" and may_be_ratio(title) and roles.options.se_scale is None:
+        raise InputError(
+            f"{source}: column {name} is all positive, so it may hold ratios and not their logs. For ratios, use "
+            "--measure ratio; for logs, --measure log-ratio --se-scale log."
+        )
+    # Under a name that says nothing, positive values on both sides of 1 may well be ratios.
+    unknown = key(title) not in {"estimate", *USUAL_NAMES["estimate"]} and not is_log(title)
+    around_one = unknown and (estimate < 1).any() and (estimate > 1).any() and np.nanmedian(estimate) < 2
+    if (may_be_ratio(title) or around_one) and roles.measure is None:
         raise InputError(
             f"{source}: column {name} looks like a ratio. If the se is that of its log (PLINK, RevMan), use --measure "
             "ratio; if that of the ratio itself (Stata), --measure ratio --se-scale ratio. To fit the column as it "
             "stands, use --measure difference."
         )
-
-
-def _rounding(values: Array) -> Array:
-    """How far rounding may have moved each value: half of its last decimal place, of one to six."""
-    slack = np.zeros(len(values))
-    for places in range(6, 0, -1):
-        slack[np.round(values, places) == values] = 0.5 * 10.0**-places
-    return slack
 
 
 def from_events(roles: Roles) -> Converted:
