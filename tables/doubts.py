@@ -28,6 +28,7 @@ _WEIGHTS = re.compile(r"(?i)(sampl(e|ing)|survey|case|obs|row|freq|[afp])[ _.]?(
 _AMOUNT = r"[~<>]?\d[\d.,]* ?[a-z][a-z -]*"
 _DATES = ("year", "quarter", "month", "week", "day", "date")
 _FEWEST_CODES = 10  # fewer distinct values make a pattern by chance
+_WIDEST_CODE_STEP = 3
 _MOST_CATEGORIES = 12  # unless they are counted from 0 or 1
 _CHANCE_CORRELATION = 3.5  # in standard errors
 
@@ -111,7 +112,12 @@ def check_not_codes(sheet: Sheet, covariates: list[Predictor], at: Index) -> Non
     def could_be(covariate: Predictor) -> bool:
         distinct = np.unique(covariate.values[at])
         counted = (distinct[0] in (0, 1) and _consecutive(distinct)) or _zero_padded(covariate.column, at)
-        few = 2 < len(distinct) <= len(at) / 2 and (counted or len(distinct) <= _MOST_CATEGORIES)
+        # Codes lie close together, or at even steps, but for a last one such as 99 for "other".
+        steps = np.diff(distinct)
+        orderly = len(distinct) <= _MOST_CATEGORIES and (
+            len(set(steps[:-1])) <= 1 or steps[:-1].max() <= _WIDEST_CODE_STEP
+        )
+        few = 2 < len(distinct) <= len(at) / 2 and (counted or orderly)
         return covariate.levels is None and few and _whole(distinct)
 
     if coded := [covariate.column for covariate in covariates if could_be(covariate)]:

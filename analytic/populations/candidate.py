@@ -86,6 +86,8 @@ class Candidate:
         elif self.fixed_level is None and not len(frame.slopes):
             # Outliers drag the mean away from a core or a spike.
             starts[0, 1::2] = (frame.median_level - frame.level) / frame.level_unit
+        if self.shape.dimension and self.fixed_level is None:
+            starts[self.n_linear, 1::2] += np.log(frame.variance / frame.core_variance)
         return starts
 
     def _intercept_and_slopes(self, x: Any, math: ModuleType) -> tuple[Any, Any]:
@@ -101,8 +103,9 @@ class Candidate:
     def log_prior(self, x: Any, math: ModuleType = np) -> Any:
         """Up to a constant that is the same for every candidate of the table."""
         frame, z = self.frame, x[self.n_linear + 1 :]
-        u = x[self.n_linear] - 2 * self.shape.log_core(math.clip(z, -_FURTHEST_Z, _FURTHEST_Z), math)
-        density = spread_log_density(u, self.hyperprior.coefficients(frame.log_reference), math)
+        density = spread_log_density(
+            x[self.n_linear], self.hyperprior.coefficients(frame.log_reference), math
+        )
         density = density - (z**2 + LOG_2PI).sum(axis=0) / 2
         if self.fixed_level is not None:
             return density

@@ -59,7 +59,9 @@ class Frame:
         limits = _OUTLYING * (
             weighted_median(np.abs(residuals)[None], self._weight[None])[0] + np.sqrt(self._noise)
         )
-        variance = min(self._variance_about(self._raw - np.clip(residuals, -limits, limits)), self.variance)
+        self.core_variance = variance = min(
+            self._variance_about(self._raw - np.clip(residuals, -limits, limits)), self.variance
+        )
         self.level_error = float((self._weight @ (1 / (self._noise + variance))) ** -0.5 / stretch)
         self.scatter = float(
             min(np.hypot(self._typical_sd, np.sqrt(variance)) / stretch, self.scale.reach / 4)

@@ -45,10 +45,6 @@ class Shape(ABC):
     def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
         return {}
 
-    def log_core(self, z: Any, math: ModuleType) -> Any:
-        """The log of the spread that the hyperprior is for, over the whole spread."""
-        return 0.0
-
     @property
     def dimension(self) -> int:
         return len(self.starts[0])
@@ -85,6 +81,7 @@ class HeavyTailed(Shape):
     """The wide part's log odds are N(-2, 1.3^2), and the log of its extra width N(log 2.5, 1)."""
 
     name, summary, prior_weight = "heavy-tailed", "a core, and a wider part about the same centre", 0.15
+    measured = slice(1)  # an outlier says nothing of how alike the other units are
     starts = ((0.0, 0.0), (-1.5, 1.1), (1.2, 0.8), (-0.7, 1.9))
     parameters = (
         Parameter("wide_share", "shape", "linear", "The wide share is the part of the units in the tails."),
@@ -97,10 +94,6 @@ class HeavyTailed(Shape):
             [0 * one, 0 * one],
             [one, 1 + 2.5 * math.exp(_long_tailed(z[1], math, 0.5))],
         )
-
-    def log_core(self, z: Any, math: ModuleType) -> Any:
-        """An outlier says nothing of how alike the other units are, so their spread keeps the usual prior."""
-        return math.log(self.components(z, 1 + 0 * z[0], math)[2][0])
 
     def reported(self, shares: Any, widths: Any) -> dict[str, Any]:
         return {"wide_share": shares[1], "wide_ratio": widths[1] / widths[0]}

@@ -52,15 +52,15 @@ def heavy_tailed_grid():
     z = np.linspace(-4, 4.5, 12)
     mu, log_tau, first, second = (
         each.ravel()
-        for each in np.meshgrid(np.linspace(-2, 3, 34), np.linspace(-2, 6, 33), z, np.linspace(-4, 2.4, 33))
+        for each in np.meshgrid(np.linspace(-2, 3, 34), np.linspace(-7, 2.6, 33), z, np.linspace(-4, 2.4, 33))
     )
     wide, ratio, tau = (
         special.expit(-2 + 1.3 * first),
         1 + 2.5 * np.exp(long_tailed(second, 0.5)),
         np.exp(log_tau),
     )
-    core = tau / np.sqrt(1 - wide + wide * ratio**2)
-    prior = stats.halfcauchy.logpdf(core, scale=2 * np.median(SE)) + np.log(core) - (first**2 + second**2) / 2
+    core = tau / np.sqrt(1 - wide)
+    prior = stats.halfcauchy.logpdf(tau, scale=2 * np.median(SE)) + log_tau - (first**2 + second**2) / 2
     return np.stack([1 - wide, wide]), mu, confined(0, np.stack([core, core * ratio]), Y.mean())[1], prior
 
 
