@@ -118,7 +118,7 @@ def check_not_codes(sheet: Sheet, covariates: list[Predictor], at: Index) -> Non
             len(set(steps[:-1])) <= 1 or steps[:-1].max() <= _WIDEST_CODE_STEP
         )
         few = 2 < len(distinct) <= len(at) / 2 and (counted or orderly)
-        return covariate.levels is None and few and _whole(distinct)
+        return covariate.levels is None and bool(few) and _whole(distinct)
 
     if coded := [covariate.column for covariate in covariates if could_be(covariate)]:
         raise InputError(
