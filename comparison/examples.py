@@ -50,6 +50,15 @@ _ALL = (
         "dat.nielweise2007 in the R package metadat 1.6-0 (Viechtbauer and others); GPL (>= 2).",
     ),
     Example(
+        "adherence",
+        "normal",
+        "Conscientiousness and adherence",
+        "16 studies' correlations between conscientiousness and taking medicine as prescribed.",
+        "Molloy, O'Carroll and Ferguson (2014), Conscientiousness and medication adherence: a meta-analysis, "
+        "Annals of Behavioral Medicine 47, 92-101.",
+        "dat.molloy2014 in the R package metadat 1.6-0 (Viechtbauer and others); GPL (>= 2).",
+    ),
+    Example(
         "baseball",
         "binomial",
         "Baseball, 1970",
@@ -66,6 +75,15 @@ _ALL = (
         "Tarone (1982), The use of historical control information in testing for a trend in proportions, "
         "Biometrics 38, 215-220; Gelman et al., Bayesian Data Analysis, table 5.1.",
         _PUBLISHED,
+    ),
+    Example(
+        "herds",
+        "binomial",
+        "Pleuropneumonia in cattle",
+        "New cases among the cattle of 15 Ethiopian herds, in up to 4 periods each.",
+        "Lesnoff et al. (2004), Within-herd spread of contagious bovine pleuropneumonia in Ethiopian highlands, "
+        "Preventive Veterinary Medicine 64, 27-40.",
+        "cbpp in the R package lme4 2.0-6 (Bates and others); GPL (>= 2).",
     ),
     Example(
         "claims",

@@ -41,7 +41,7 @@ FIT_ADVICE = "fit this table. Use fewer --methods"
 
 
 class Fit:
-    """Values are on the fitted scale. Where logs of ratios were fitted, tables add the ratios as columns."""
+    """Values are on the fitted scale. Tables add columns for the ratios or correlations that those stand for."""
 
     def __init__(
         self,
@@ -139,7 +139,8 @@ class Fit:
     def population(self) -> pd.DataFrame:
         """The hyperparameters and a new unit: median, lower, upper and, for the new unit, mean and sd.
 
-        With covariates, mu is the intercept; the row "pooled" and the new unit are at their means.
+        With covariates, the new unit and the mean of counts are at their means. Mu is the intercept, so the
+        row "pooled" is added for it.
         """
         probabilities, estimate = [0.5, tail_of(self.level), 1 - tail_of(self.level)], self.estimate
         rows = {
@@ -150,15 +151,16 @@ class Fit:
         if estimate.learnt is not None and isinstance(estimate.data, UnitLikelihood):
             fitted, typical = estimate.fitted, estimate.data.unobserved()
             assert isinstance(fitted, FittedPopulation)
-            laws = {POOLED: fitted.mean_at(typical)} if self.source.covariate_names else {}
+            laws = {POOLED: fitted.mean_at(typical)} if self.has_intercept else {}
             laws[NEW_UNIT] = fitted.update(typical)
         for name, law in laws.items():
             rows[name] = [*(law.quantile(each)[0] for each in probabilities), law.mean[0], law.sd[0]]
         frame = pd.DataFrame.from_dict(rows, "index", float, ["median", "lower", "upper", "mean", "sd"])
-        if self.source.log_scale:
-            others = [each.name for each in self.parameters if each.scale != "value"]
-            ratios = frame[["median", "lower", "upper"]].drop(index=others).apply(self.source.shown)
-            frame[["ratio", "ratio_lower", "ratio_upper"]] = ratios
+        if scale := self.source.shown_scale:
+            others = [each.name for each in self.parameters if not scale.shows(each)]
+            frame[scale.columns] = (
+                frame[["median", "lower", "upper"]].drop(index=others).apply(self.source.shown)
+            )
         return frame.rename_axis("quantity")
 
     @property
@@ -175,9 +177,15 @@ class Fit:
         return next(each for each in self.parameters if each.role == role)
 
     @property
+    def has_intercept(self) -> bool:
+        """Whether the population's location is at covariates 0, away from the pooled value."""
+        data = self.estimate.data
+        return isinstance(data, UnitLikelihood) and bool(data.covariate_names) and data.origin is None
+
+    @property
     def pooled(self) -> pd.Series:
         """The row of `population` that is its mean; with covariates, at their means."""
-        return self.population.T[POOLED if self.source.covariate_names else self.parameter("location").name]
+        return self.population.T[POOLED if self.has_intercept else self.parameter("location").name]
 
     @property
     def populations(self) -> pd.Series:
@@ -198,7 +206,7 @@ class Fit:
         return pd.Series(values, pd.Index(self.source.labels, name="unit"), name=name)
 
     def prob_above(self, threshold: float) -> pd.Series:
-        """Each unit's probability of exceeding `threshold`, which is a ratio if ratios are shown.
+        """Each unit's probability of exceeding `threshold`, which is a ratio or correlation if those are shown.
 
         A point mass that equals the threshold to within rounding does not exceed it.
         """
@@ -275,7 +283,8 @@ class Fit:
         *summary, above = ranking.differences(
             self.estimate, units, other, level=self.level, draws=_checked(draws), seed=self.seed
         )
-        return unit_frame(self.source.schema, self.source.labels[units], *summary).assign(p_positive=above)
+        frame = unit_frame(self.source.schema, self.source.labels[units], *summary, differences=True)
+        return frame.assign(p_positive=above)
 
     # Prediction.
 

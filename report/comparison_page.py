@@ -9,6 +9,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import InputError
+from shrinklab.analytic.families import forgoes_formulas
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.questions.shape_check import ALARM_LEVEL
 from shrinklab.comparison.comparison import Comparison
@@ -16,7 +17,14 @@ from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.examples import EXAMPLES
 from shrinklab.comparison.wording.answer import plain_answer
 from shrinklab.models.methods import METHODS
-from shrinklab.report import arviz_section, population_figures, ridge_figures, tables, unit_figures
+from shrinklab.report import (
+    arviz_section,
+    meta_tables,
+    population_figures,
+    ridge_figures,
+    tables,
+    unit_figures,
+)
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.page import image, render, style
 from shrinklab.report.view import View
@@ -64,10 +72,13 @@ def show(title: str, draw: Callable[[], Drawn], crashed: Crashes) -> Shown:
 
 def _own_figures(view: View) -> dict[str, tuple[str, _Draw]]:
     found = _EVERY_FAMILY | (_UNITS_ONLY if view.data.rows_are_units else _REGRESSION_ONLY)
+    # These two move raw values to average covariates by subtraction, which only an unbounded scale allows.
+    curved = isinstance(view.data, UnitLikelihood) and view.data.origin is not None
     lacking = {
+        "funnel": curved,
         "shrinkage": view.raw is None,
         "variance": not view.result.exact.splits_variance,
-        "prior": view.data.name not in METHODS["npmle"].families,
+        "prior": forgoes_formulas(view.data) or view.data.name not in METHODS["npmle"].families,
     }
     return {name: each for name, each in found.items() if not lacking.get(name)}
 
@@ -142,6 +153,8 @@ def page(result: Comparison) -> str:
         methods=tables.methods(view),
         sensitivity=tables.sensitivity(view),
         populations=tables.populations(view),
+        classical=meta_tables.overview(view),
+        leave_one_out=meta_tables.leave_one_out(view),
         model_check=_model_check(result),
         decisions=tables.decisions(view),
         sampler=tables.sampler(view),

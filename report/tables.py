@@ -116,17 +116,21 @@ def population(view: View) -> TextTable:
         caption += " The standard model is full Bayes with one shape and no trend."
     glosses = {}
     if view.source.covariate_names:
-        at_means = dict.fromkeys([POOLED, NEW_UNIT], ", at the covariates' means")
-        glosses = {view.result.exact.parameter("location").name: ", at covariates 0"} | at_means
+        location = result.exact.parameter("location").name
+        glosses = dict.fromkeys([location, POOLED, NEW_UNIT], ", at the covariates' means")
+        if result.exact.has_intercept:
+            glosses[location] = ", at covariates 0"
+        else:
+            caption += f" A slope is the change in {view.units.scale.linked_mean}."
     if len(names) > _MOST_POPULATION_ROWS:
         names, caption = (
             names[: _MOST_POPULATION_ROWS - 3] + names[-3:],
             caption + " summary.json has every slope.",
         )
     for name in names:
-        as_ratio = view.source.log_scale and not np.isnan(frames[1].loc[name, "ratio"])
-        keys = ["ratio", "ratio_lower", "ratio_upper"] if as_ratio else ["median", "lower", "upper"]
-        suffix = f" ({view.source.measure if as_ratio else 'log scale'})" if view.source.log_scale else ""
+        keys, suffix = ["median", "lower", "upper"], view.fitted_suffix
+        if (scale := view.source.shown_scale) and not np.isnan(frames[1].loc[name, scale.noun]):
+            keys, suffix = scale.columns, f" ({view.source.measure})"
         rows.append(
             [name + suffix + glosses.get(name, ""), *(ranged(*frame.loc[name, keys]) for frame in frames)]
         )
@@ -326,7 +330,9 @@ def decisions(view: View, most: int = MOST_LISTED) -> dict[str, TextTable]:
             order,
             "that differ from it most surely",
             {
-                "ratio" if is_ratio else "difference": ranges([f"difference_{key}" for key in keys], ranged),
+                "ratio" if is_ratio else "difference" + view.fitted_suffix: ranges(
+                    [f"difference_{key}" for key in keys], ranged
+                ),
                 "chance higher": chances("difference_p_positive"),
             },
             f"Each true value {'over' if is_ratio else 'less'} that of {other}, with its {view.level_text} interval.",

@@ -6,11 +6,14 @@ import numpy as np
 
 from shrinklab.analytic.base import Array, InputError, Mask
 from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.case_mix import CaseMixBinomial
 from shrinklab.tables import effects, limits
-from shrinklab.tables.cells import Column, Sheet, quoted
+from shrinklab.tables.cells import Column, Sheet, key, quoted
+from shrinklab.tables.names import USUAL_NAMES
 from shrinklab.tables.options import TableOptions
-from shrinklab.tables.pools import Effects, last_place
-from shrinklab.tables.scales import RATIOS, may_be_ratio, natural_log_factor
+from shrinklab.tables.pools import Effects, last_place, last_places
+from shrinklab.tables.scales import CORRELATION, RATIOS, is_log, may_be_ratio, natural_log_factor
+from shrinklab.tables.shown import AS_CORRELATIONS, AS_RATIOS, ShownScale
 
 COUNTS = frozenset(
     [
@@ -30,7 +33,9 @@ COUNTS = frozenset(
 _MAY_BE_INFINITE = ("se", "variance", "lower", "upper")
 _NEVER_NEGATIVE = COUNTS | {"se", "variance", "sd", "sd1", "sd2", "exposure", "expected"}
 _WORDS = {"difference": "estimate", "log-ratio": "ratio", "smd": "standardised mean difference"}
+_SHOWN_SCALES = dict.fromkeys([*RATIOS, "log-ratio"], AS_RATIOS) | {CORRELATION: AS_CORRELATIONS}
 _SMALL_ARM = 10
+_MOST_OVER_EXPECTED = 3
 _OFF_CENTRE = 0.2
 _SLIGHTLY_OFF_CENTRE = 0.03
 _OTHER_SE = 0.1  # relative gap between an se and the one that its interval implies
@@ -54,7 +59,7 @@ class Converted:
     arrays: dict[str, Array]
     measure: str
     informative: Mask
-    log_scale: bool = False
+    shown_scale: ShownScale | None = None
     null_value: float | None = None
     notes: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
@@ -115,8 +120,36 @@ def from_trials(roles: Roles) -> Converted:
         successes > trials, "successes", f"is more than the row's trials, in {roles.name('trials')}."
     )
     informative = trials * roles.values.get("frequency", 1) > 0
-    return Converted(
+    plain = Converted(
         dict(roles.values), roles.family.measure, informative, remarks=[_no_information(trials == 0)]
+    )
+    return _at_common_case_mix(roles, plain) if "expected" in roles.values and informative.any() else plain
+
+
+def _at_common_case_mix(roles: Roles, plain: Converted) -> Converted:
+    successes, trials, expected = (roles.values[role] for role in ("successes", "trials", "expected"))
+    problem = (
+        f"is not between 0 and the row's trials, in {roles.name('trials')}, as an expected count must be."
+    )
+    roles.refuse((trials > 0) & ((expected <= 0) | (expected >= trials)), "expected", problem)
+    weight = np.where(plain.informative, roles.values.get("frequency", 1.0), 0.0)
+    observed, due, total = (np.nansum(weight * values) for values in (successes, expected, trials))
+    note = (
+        f"Proportions are adjusted to the common case mix by the expected counts in {roles.name('expected')}; "
+        '--expected "" would leave them as they are.'
+    )
+    mismatch = Remark(
+        plain.informative & (observed > _MOST_OVER_EXPECTED * (due + 1)),
+        "There are far more successes than expected. Check that --expected holds counts, and not proportions.",
+        caution=True,
+    )
+    return replace(
+        plain,
+        arrays=plain.arrays | {"common": np.full(len(trials), due / total)},
+        measure=CaseMixBinomial.measure,
+        null_value=float(due / total),
+        notes=[note],
+        remarks=[*plain.remarks, mismatch],
     )
 
 
@@ -164,6 +197,16 @@ def from_sample(roles: Roles) -> Converted:
     return _normal(roles, roles.values["estimate"], np.sqrt(variance / size), role, "difference", note, [])
 
 
+def from_correlations(roles: Roles) -> Converted:
+    correlation, size = roles.values["correlation"], roles.values["n"]
+    roles.refuse(
+        np.abs(correlation) >= 1, "correlation", "is not between -1 and 1, as a correlation must be."
+    )
+    roles.refuse(size < 4, "n", "is too few: a correlation's standard error needs at least 4.")
+    note = f"Standard errors come from the samples' size, {roles.name('n')}."
+    return _normal(roles, np.arctanh(correlation), (size - 3) ** -0.5, "n", CORRELATION, note, [])
+
+
 def estimate_effects(roles: Roles) -> Effects:
     estimate, slack = roles.values["estimate"], last_place(roles.values["estimate"]) / 2
     if "se" in roles.values:
@@ -198,7 +241,8 @@ def from_estimate(roles: Roles) -> Converted:
     if role == "se" and "variance" in roles.values:
         variance = roles.values["variance"]
         with np.errstate(invalid="ignore"):  # inf - inf, where the two agree
-            apart = np.abs(se**2 - variance) > 2 * se * _rounding(se) + _rounding(variance) + 1e-6 * se**2
+            se_step, step = (np.minimum(last_places(each), 0.1) for each in (se, variance))  # 2 may be 2.0
+            apart = np.abs(se**2 - variance) > se * se_step + step / 2 + 1e-6 * se**2
         roles.refuse(
             apart | (np.isinf(se) != np.isinf(variance)),
             "variance",
@@ -251,20 +295,21 @@ def _check_not_ratios(roles: Roles, estimate: Array, interval: tuple[Array, Arra
                 )
             if as_logs.mean() > 2 * lopsided.mean() or "lower" in roles.columns:
                 return
-    if may_be_ratio(roles.columns["estimate"].name) and roles.measure is None:
+    title = roles.columns["estimate"].name
+    if roles.measure == "log-ratio" and may_be_ratio(title) and roles.options.se_scale is None:
+        raise InputError(
+            f"{source}: column {name} is all positive, so it may hold ratios and not their logs. For ratios, use "
+            "--measure ratio; for logs, --measure log-ratio --se-scale log."
+        )
+    # Under a name that says nothing, positive values on both sides of 1 may well be ratios.
+    unknown = key(title) not in {"estimate", *USUAL_NAMES["estimate"]} and not is_log(title)
+    around_one = unknown and (estimate < 1).any() and (estimate > 1).any() and np.nanmedian(estimate) < 2
+    if (may_be_ratio(title) or around_one) and roles.measure is None:
         raise InputError(
             f"{source}: column {name} looks like a ratio. If the se is that of its log (PLINK, RevMan), use --measure "
             "ratio; if that of the ratio itself (Stata), --measure ratio --se-scale ratio. To fit the column as it "
             "stands, use --measure difference."
         )
-
-
-def _rounding(values: Array) -> Array:
-    """How far rounding may have moved each value: half of its last decimal place, of one to six."""
-    slack = np.zeros(len(values))
-    for places in range(6, 0, -1):
-        slack[np.round(values, places) == values] = 0.5 * 10.0**-places
-    return slack
 
 
 def from_events(roles: Roles) -> Converted:
@@ -369,13 +414,13 @@ def _normal(
         note += " The logs were converted to natural ones." if factor != 1 else ""
     unknown = np.isinf(se)
     arrays = {"estimate": np.where(unknown, 0.0, estimate), "se": se}
-    log_scale = measure in (*RATIOS, "log-ratio")
-    notes = [note, "Ratios are fitted on the log scale."] if log_scale else [note]
+    shown = _SHOWN_SCALES.get(measure)
+    notes = [note, f"{shown.noun.capitalize()}s are fitted on the {shown.fitted_name}."] if shown else [note]
     return Converted(
         arrays,
         _in_words(measure),
         ~unknown,
-        log_scale,
+        shown,
         0.0,
         notes,
         remarks=[*remarks, _no_information(unknown)],

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError
+from shrinklab.analytic.families import likelihood_for
 from shrinklab.analytic.likelihoods.arms.choice import exact_likelihood
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.tables import limits
 from shrinklab.tables.cells import Labels, list_names, quoted
 from shrinklab.tables.effects import SPARSE_CELL, smallest_cell
-from shrinklab.tables.forms import DESIGN_MATRIX, Form, find_family, forms_of
+from shrinklab.tables.forms import DESIGN_MATRIX, Form, forms_of
 from shrinklab.tables.header import AbsentColumn, Header, Wanted
 from shrinklab.tables.input_rows import InputRows, Reason
 from shrinklab.tables.layout import check_options, find_layout, wanted_header
@@ -25,6 +26,7 @@ from shrinklab.tables.options import OPTION_NAMES, TableOptions, each_of
 from shrinklab.tables.predictors import Term, check_independent, design_matrix, learn_terms
 from shrinklab.tables.reading import Source, read_sheet
 from shrinklab.tables.schema import Schema
+from shrinklab.tables.shown import ShownScale
 from shrinklab.tables.validate import Checked, check_sheet
 
 __all__ = ["Groups", "Source", "Table", "TableOptions", "load_groups", "load_table"]
@@ -63,6 +65,10 @@ class Table:
         return self.schema.measure
 
     @property
+    def shown_scale(self) -> ShownScale | None:
+        return self.schema.shown_scale
+
+    @property
     def log_scale(self) -> bool:
         return self.schema.log_scale
 
@@ -98,7 +104,7 @@ class Table:
     def data(self) -> Likelihood:
         """The table as its family's arrays and model."""
         names = {"covariate_names": self.covariate_names} if self.covariate_names else {}
-        kind = find_family(self.family)
+        kind = likelihood_for(self.family, self.arrays)
         try:
             return kind(**self.arrays, **names)
         except InputError as error:
@@ -211,7 +217,10 @@ def load_new_units(schema: Schema, source: Source, outcomes: bool, overrides: di
         checked = check_sheet(sheet, schema.family, layout, options, outcomes=outcomes, terms=schema.terms)
         table = _table(checked, np.arange(len(sheet.rows)), sheet.source, schema.terms)
     _check_same_measure(schema, table)
-    return replace(table, schema=schema)
+    arrays = table.arrays
+    if "common" in arrays:  # the case mix is the fitted table's, not the new units' own
+        arrays = arrays | {"common": np.broadcast_to(np.array(schema.null_value), len(table.labels))}
+    return replace(table, schema=schema, arrays=arrays)
 
 
 def _check_same_measure(schema: Schema, table: Table) -> None:
@@ -221,7 +230,7 @@ def _check_same_measure(schema: Schema, table: Table) -> None:
             "ratios, use --measure log-ratio; if they are ratios with the se of their logs, --measure ratio."
         )
     general = len(forms_of(schema.family)) > 1 and {table.measure, schema.measure} & {*_OF_NO_PARTICULAR_KIND}
-    if table.measure != schema.measure and not (general and table.log_scale == schema.log_scale):
+    if table.measure != schema.measure and not (general and table.shown_scale == schema.shown_scale):
         raise InputError(f"{table.source} gives each unit's {table.measure}, not its {schema.measure}.")
 
 
@@ -251,7 +260,7 @@ def _table(checked: Checked, at: Index, source: str, fitted: tuple[Term, ...] | 
             check_independent(source, matrix[converted.informative[at]], names)
     for values in arrays.values():
         values.flags.writeable = False
-    scale = (converted.measure, converted.log_scale, converted.null_value)
+    scale = (converted.measure, converted.shown_scale, converted.null_value)
     table = Table(
         schema=Schema(checked.family, form.name, *scale, _options_for_new_units(checked), terms),
         source=source,

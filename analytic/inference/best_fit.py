@@ -7,6 +7,7 @@ import numpy as np
 from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.inference.averaging import standard_mode
 from shrinklab.analytic.inference.modes import FINE, ROUGH, Surface, climb
+from shrinklab.analytic.inference.polish import polished
 from shrinklab.analytic.numerics.threads import on_one_thread
 from shrinklab.analytic.populations.candidate import Candidate
 from shrinklab.analytic.populations.shaped import Shaped
@@ -29,7 +30,7 @@ def best_fit(population: Shaped, candidate: Candidate) -> tuple[Nodes, bool]:
     # A shape's ridges are long and flat: worth following while rows are few, and idle when they are many.
     tolerance = min(ROUGH, _GAIN_PER_ROW * surface.rows.n_units) if candidate.shape.dimension else FINE
     best = climb(surface, rough.x[:, :1], tolerance)
-    hyper = candidate.hyper(best.x)
+    hyper = candidate.hyper(polished(surface, best.x, candidate.dimension))
     # All the units may lie at one point: on the spike, or else wherever is best.
     for pooled in dict.fromkeys([candidate, replace(candidate, shape=STANDARD)]):
         height, point = _one_point(replace(surface, candidate=pooled))
@@ -47,7 +48,7 @@ def _one_point(surface: Surface) -> tuple[float, Hyper]:
         x[0] = (candidate.frame.pooled_level - candidate.frame.level) / candidate.frame.level_unit
         rough = climb(Surface(candidate, *candidate.frame.binned, with_prior=False), x, FINE)
         x = climb(surface, rough.x, FINE).x
-    return float(surface.height(x)[0]), candidate.hyper(x)
+    return float(surface.height(x)[0]), candidate.hyper(polished(surface, x, candidate.n_linear))
 
 
 def _at_boundary(population: Shaped, pooled: Candidate, fitted: Hyper, point: Hyper) -> Hyper:

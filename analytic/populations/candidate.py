@@ -18,7 +18,7 @@ from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.numerics.floors import LOG_LIMIT, TINY
 from shrinklab.analytic.numerics.special import LOG_2PI
-from shrinklab.analytic.populations.fitted import FittedPopulation, SizeTrend, Trend
+from shrinklab.analytic.populations.fitted import CentredTrend, FittedPopulation, SizeTrend, Trend
 from shrinklab.analytic.populations.frame import Frame
 from shrinklab.analytic.populations.shapes import Shape
 from shrinklab.analytic.scales import Scale
@@ -86,6 +86,8 @@ class Candidate:
         elif self.fixed_level is None and not len(frame.slopes):
             # Outliers drag the mean away from a core or a spike.
             starts[0, 1::2] = (frame.median_level - frame.level) / frame.level_unit
+        if self.shape.dimension and self.fixed_level is None:
+            starts[self.n_linear, 1::2] += np.log(frame.variance / frame.core_variance)
         return starts
 
     def _intercept_and_slopes(self, x: Any, math: ModuleType) -> tuple[Any, Any]:
@@ -101,9 +103,8 @@ class Candidate:
     def log_prior(self, x: Any, math: ModuleType = np) -> Any:
         """Up to a constant that is the same for every candidate of the table."""
         frame, z = self.frame, x[self.n_linear + 1 :]
-        u = x[self.n_linear] - 2 * self.shape.log_core(math.clip(z, -_FURTHEST_Z, _FURTHEST_Z), math)
         hyperprior = frame.table.usable(self.hyperprior)
-        density = spread_log_density(u, hyperprior.coefficients(frame.log_reference), math)
+        density = spread_log_density(x[self.n_linear], hyperprior.coefficients(frame.log_reference), math)
         density = density - (z**2 + LOG_2PI).sum(axis=0) / 2
         if self.fixed_level is not None:
             return density
@@ -169,7 +170,10 @@ def fitted_from(data: UnitLikelihood, weights: Array, hyper: Hyper, knots: Array
         unsized = hyper.get("unsized", np.zeros(weights.shape))
         size_trend = SizeTrend(knots, hyper["curve"], unsized, "size" not in data.arrays)
     components = data.scale.component(hyper["levels"], hyper["spreads"])
-    return FittedPopulation(weights, hyper["shares"], components, Trend(hyper["slopes"]), size_trend)
+    trend = (
+        Trend(hyper["slopes"]) if data.origin is None else CentredTrend(hyper["slopes"], origin=data.origin)
+    )
+    return FittedPopulation(weights, hyper["shares"], components, trend, size_trend)
 
 
 def matched(scale: Scale, hyper: dict[str, Any], size_points: Array, math: ModuleType = np) -> dict[str, Any]:

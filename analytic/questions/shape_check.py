@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array, NotApplicable
-from shrinklab.analytic.families import CONJUGATE, conjugate
+from shrinklab.analytic.families import CONJUGATE, conjugate, forgoes_formulas
 from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.numerics.floors import TINY
@@ -37,6 +37,8 @@ def check_shape(data: Likelihood, seed: int = 0) -> ShapeCheck:
 
     If the prior is right, the units' posterior probabilities of lying below its q quantile average q.
     """
+    if forgoes_formulas(data):
+        raise NotApplicable(f"there is no such check for the {data.name} family with {data.design_words}")
     if not isinstance(data, UnitLikelihood) or type(data) not in CONJUGATE:
         raise NotApplicable(f"there is no such check for the {data.name} family")
     rng = np.random.default_rng(seed)

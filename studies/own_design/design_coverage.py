@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import InputError, NotApplicable
-from shrinklab.analytic.families import CONJUGATE
+from shrinklab.analytic.families import CONJUGATE, forgoes_formulas
 from shrinklab.analytic.likelihoods.base import Likelihood
 from shrinklab.analytic.methods import METHODS, find_method, fit
 from shrinklab.analytic.posterior import tail_of
@@ -28,7 +28,7 @@ SHRINKAGES = (0.99, 0.95, 0.85, 0.7, 0.5, 0.3, 0.1)
 FEWEST_REPLICATES, MOST_REPLICATES = 10, 100_000
 USUAL_METHODS = ("raw", "moments", "gcv", "ml", "morris")  # each where the family has it
 # Any other method gets fewer replicates.
-_FAST_METHODS = (*USUAL_METHODS, "reml", "james-stein", "minimax", "robbins")
+_FAST_METHODS = (*USUAL_METHODS, "reml", "knapp-hartung", "james-stein", "minimax", "robbins")
 _MOST_FAST_WORK = 1000
 
 
@@ -76,6 +76,11 @@ def coverage(
     if seed < 0:
         raise InputError(f"seed must be 0 or more, not {seed}")
     loaded = _load(table, family, table_options)
+    if forgoes_formulas(loaded.data):
+        raise InputError(
+            f"coverage cannot simulate the {family} family with {loaded.data.design_words}: its oracle "
+            "and its thousands of fits need conjugate formulas."
+        )
     chosen = _methods(loaded.data, methods)
     design = design_of(loaded, mean)
     notes = [*loaded.notes, *loaded.cautions, *design.notes]

@@ -257,10 +257,10 @@ def test_trials_without_events_are_no_evidence():
     arms = {"ai": [0, 0, 0, 0], "n1i": [400, 80, 200, 90], "ci": [0, 0, 0, 0], "n2i": [100, 20, 50, 30]}
     with pytest.raises(ValueError, match="no events.*every row"):
         compare(arms)
-    assert (
-        "no events, or nothing but events, in row 2, row 3"
-        in compare(arms | {"ai": [3, 0, 0, 0]}).cautions[0]
-    )
+    with pytest.raises(ValueError, match="at least 2 trials"):
+        compare(arms | {"ai": [3, 0, 0, 0]})
+    notes = compare(arms | {"ai": [3, 0, 0, 0]}, likelihood="normal").notes
+    assert any("no events, or nothing but events, in row 2, row 3" in note for note in notes)
 
 
 @pytest.mark.parametrize("codes", [np.arange(1001, 1031), 500_000 + np.arange(30) * 7919 % 9973])

@@ -86,7 +86,7 @@ def test_estimates_after_a_fit_from_two_arms(measure):
 
 
 def test_differences_after_a_fit_from_two_arms():
-    fit = shrinklab.shrink(ARMS, "normal", measure="risk-difference")
+    fit = shrinklab.shrink(ARMS, "normal", measure="risk-difference", likelihood="normal")
     assert_allclose(fit.update(dict(fit.source.arrays))["mean"], fit.update(ARMS)["mean"])
 
 

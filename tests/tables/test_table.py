@@ -22,6 +22,8 @@ def load(columns, family, **options):
 def test_examples_load_as_pandas_reads_them(example):
     table, frame = load_table(example.path, example.family), pd.read_csv(example.path)
     expected = {"X": frame.iloc[:, 1:], "exposure": np.ones(len(frame))} | dict(frame.items())
+    if "ri" in frame:
+        expected |= {"estimate": np.arctanh(frame["ri"]), "se": (frame["ni"] - 3) ** -0.5}
     for name, values in table.arrays.items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-12)
     assert not table.cautions
@@ -72,8 +74,8 @@ def test_refusals(family, columns, message):
 
 
 def test_an_option_of_another_family_is_refused():
-    with pytest.raises(InputError, match="--covariates does not apply"):
-        load({"count": [1], "x": [1]}, "poisson", covariates="x")
+    with pytest.raises(InputError, match="--predictors does not apply"):
+        load({"count": [1], "x": [1]}, "poisson", predictors="x")
 
 
 def test_missing_values_are_refused_or_left_out_and_said():

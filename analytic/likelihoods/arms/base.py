@@ -74,7 +74,7 @@ class TwoArms(UnitLikelihood):
         se = np.where(self.informative, np.sqrt(variance), np.inf)
         self.rough = Normal(estimate.reshape(self.shape), se.reshape(self.shape), covariates, covariate_names)
         self.raw, self.precision = self.rough.raw, self.rough.precision
-        self.covariates, self.covariate_names = self.rough.covariates, self.rough.covariate_names
+        self.store_covariates(covariates, covariate_names)
 
     @staticmethod
     @abstractmethod
@@ -160,7 +160,7 @@ class TwoArms(UnitLikelihood):
                 f"the spread of a ratio needs at least 2 trials with both events and non-events; the table has "
                 f"{fewest}. --measure risk-difference uses every trial"
             )
-        self.rough.require_estimable()
+        super().require_estimable()
         if not self.covariate_names:
             return
         for table in self.tables():
