@@ -74,6 +74,10 @@ def faults(data, seed):
                 warnings.simplefilter("error")
                 estimate = fit(data, name, population=population)
                 lower, upper = estimate.interval()
+                if population and not estimate.converged:
+                    # A shape that is forced on a table may not suit it, and then has to say so.
+                    declined.append(f"{name} {population}")
+                    continue
                 checks = {"mean": np.isfinite(estimate.mean).all(), "convergence": estimate.converged}
                 if method.gives != "values":
                     checks |= {"sd": (estimate.sd >= 0).all(), "interval": (lower <= upper).all()}

@@ -171,8 +171,10 @@ class FittedPopulation:
         return one_per_node(self.priors(data, units), self.shares[:1], len(units), rng).draw(rng)[0]
 
     def mean_at(self, new: UnitLikelihood) -> Mixture:
-        """The distribution of the population's mean at the covariates of `new` units."""
-        means = (self._moved(new, EVERY_UNIT).mean * self.shares[:, None]).sum(axis=2)
+        """The distribution of the population's mean at the covariates of `new` units, and a middle size."""
+        # How units vary with their size is spread, not doubt about the mean.
+        priors = replace(self, size_trend=None)._moved(new, EVERY_UNIT)
+        means = (priors.mean * self.shares[:, None]).sum(axis=2)
         law = new.conjugate(means, self.trend.variance(new.covariates) + 0 * means)
         return Mixture.of(new.shape, law, self.weights)
 

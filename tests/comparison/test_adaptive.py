@@ -231,3 +231,16 @@ def test_a_new_units_sd_is_steady_or_endless():
 def test_hardly_any_events_give_no_calls(events):
     table = {"successes": [events] + [0] * 39, "trials": np.arange(50, 90)}
     assert (shrinklab.shrink(table, "binomial").false_sign_rates()["svalue"][1:] > 0.05).all()
+
+
+def test_a_trend_with_size_is_not_doubt_about_the_pooled_value():
+    rng = np.random.default_rng(0)
+    score, dose = rng.normal(size=(2, 300))
+    se = np.exp(0.5 * score)
+    table = pd.DataFrame({"estimate": rng.normal(1 + 2 * score + dose, se), "se": se, "dose": dose})
+    fit = shrinklab.shrink(table, "normal", covariates="dose")
+    # Least squares on the true terms gives the mean to about 0.07; sizes spread the units by 2.
+    pooled, at_zero = fit.population.loc["pooled"], fit.predict({"dose": [0.0]}, noise=False).iloc[0]
+    assert pooled["mean"] == pytest.approx(table["estimate"].mean(), abs=0.2)
+    assert 0.03 < pooled["sd"] < 0.15 and 0.03 < at_zero["sd"] < 0.15
+    assert fit.population.loc["new unit", "sd"] > 1.5
