@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from shrinklab.analytic.base import InputError
+from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.families import population_of
 from shrinklab.analytic.hyperprior import Hyperprior
 from shrinklab.analytic.likelihoods.base import NaturalLikelihood
@@ -206,7 +206,7 @@ def model(
     if population not in (None, STANDARD.name):
         raise InputError(f"the {population} population has only the collapsed model, not {form!r}")
     if isinstance(chosen, Shaped):
-        raise InputError(f"this likelihood has only the collapsed model, not {form!r}")
+        raise NotApplicable(f"this likelihood has only the collapsed model, not {form!r}")
     if form == "collapsed":
         return models.collapsed_model(data, hyperprior)
     if form in MODELS:

@@ -328,7 +328,9 @@ def from_events(roles: Roles) -> Converted:
     events, size = arms[0] + arms[2], arms[1] + arms[3]
     remarks = [
         Remark(
-            ((events == 0) | (events == size)) & informative & (measure != "risk-difference"),
+            ((events == 0) | ((events == size) & (measure == "odds-ratio")))
+            & informative
+            & (measure != "risk-difference"),
             "Both arms have no events, or nothing but events, in {rows}. Such a row says nothing of the ratio, "
             "though the normal likelihood gives it one from the arms' sizes. --measure risk-difference can use it.",
             refuses_alone=True,

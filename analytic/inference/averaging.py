@@ -124,8 +124,11 @@ def average(
     likeliest = streams[int(draws.stream_weights.argmax())]
     own = np.exp(likeliest.log_weights - likeliest.log_weights.max())
     few = calibrated(draws, rng) if len(frame.table.distinct()[0]) >= _FEWEST_CALIBRATED else None
+    # Thinning in the order of the level adds almost no noise to its quantiles.
+    order = np.argsort(np.concatenate([stream.x[0] for stream in streams]))
+    kept = np.sort(order[evenly_weighted(draws.weights[order], KEPT_NODES, rng.random())])
     return Average(
-        nodes_at(evenly_weighted(draws.weights, KEPT_NODES, rng.random()), np.ones(KEPT_NODES)),
+        nodes_at(kept, np.ones(KEPT_NODES)),
         nodes_at(*few or _pruned(draws.weights, rng)),
         draws.error,
         choices,

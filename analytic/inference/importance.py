@@ -19,7 +19,8 @@ from shrinklab.analytic.populations.candidate import Candidate
 # The Monte Carlo error sought in any probe unit's mean, in its posterior sds.
 TARGET_ERROR = 0.0075
 # However little the units' means need, the hyperparameters' own quantiles need this many effective draws.
-_LEAST_EFFECTIVE = 300
+# A small table's are wide and its draws are cheap, so it gets as many as make up this many draws times units.
+_LEAST_EFFECTIVE, _CHEAP_WORK, _FEWEST_UNITS = 300, 100_000, 4
 _FIRST_DRAWS, _LARGEST_ROUND, _MOST_DRAWS = 128, 4096, 80_000
 _SCOUTS_SHARE = 0.15
 # Until a candidate has enough effective draws, its evidence may be too low and its error unseen. It needs this
@@ -112,7 +113,9 @@ class Weighted:
 def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
     for stream in streams:
         stream.extend(_FIRST_DRAWS, rng)
-    informative = streams[0].candidate.frame.table.informative[0, streams[0].probes]
+    table = streams[0].candidate.frame.table
+    informative = table.informative[0, streams[0].probes]
+    effective = max(_LEAST_EFFECTIVE, _CHEAP_WORK / max(table.n_units, _FEWEST_UNITS))
     while True:
         sizes = np.array([len(stream.log_target) for stream in streams])
         owner = np.repeat(np.arange(len(streams)), sizes)
@@ -125,8 +128,7 @@ def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
 
         # Each stream's part of each probe's squared error; the last row stands for the hyperparameters.
         terms = (
-            np.vstack([gaps[informative], np.full(len(logs), TARGET_ERROR * np.sqrt(_LEAST_EFFECTIVE))])
-            * weights
+            np.vstack([gaps[informative], np.full(len(logs), TARGET_ERROR * np.sqrt(effective))]) * weights
         )
         starts = np.cumsum(sizes) - sizes
         parts = np.add.reduceat(terms**2, starts, axis=1)
@@ -140,7 +142,9 @@ def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
         excess = worst.sum() / TARGET_ERROR**2
         if (excess <= 1 and not doubted) or sizes.sum() >= _MOST_DRAWS:
             features = np.stack([gaps, (gaps**2 + variances / total) / 2, np.sqrt(variances / total), masses])
-            return Weighted(streams, weights, owner, features, float(np.sqrt(worst.sum())))
+            # The extra draws of a small table are sought, but to fall short of them is no failure.
+            parts[-1] *= _LEAST_EFFECTIVE / effective
+            return Weighted(streams, weights, owner, features, float(np.sqrt(parts.sum(axis=1).max())))
         chosen = int(np.argmax(doubts if doubted else worst / sizes))
         growth = 1.0 if doubted else np.clip(excess - 0.8, 0.4, 1.5)
         streams[chosen].extend(int(min(growth * sizes[chosen], _LARGEST_ROUND)), rng)

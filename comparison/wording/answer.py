@@ -147,7 +147,9 @@ def _assumptions(result: Comparison) -> str:
     data, settings = result.source.data, result.request.settings
     cautioned = " See the cautions." if result.cautions else ""
     if result.averaged:
-        spike = " Events are too rare for a spike at no effect to be tried." * result.source.has_rare_events
+        spike = (
+            " The counts are too small for a spike at no effect to be tried." * result.source.has_rare_events
+        )
         noise = (
             f"whose noise is as the {data.name} family says"
             if result.source.arms is None

@@ -100,3 +100,20 @@ def test_large_cells_need_no_other_likelihood():
 def test_refusals(table, method, likelihood, message):
     with pytest.raises(ValueError, match=message):
         shrinklab.shrink(table, "normal", method, likelihood=likelihood)
+
+
+def test_a_trial_of_nothing_but_events_pins_a_risk_ratio_near_1():
+    first = [200, 150, 310, 40, 29, 50], [200, 150, 310, 40, 30, 50]
+    table = arms(*first, [198, 152, 305, 36, 25, 45], [198, 152, 305, 41, 30, 49])
+    fit = shrinklab.shrink(table, "normal", measure="risk-ratio")
+    # 305 of 305 has probability 0.002 if the risk in that arm is even 2% below the other's.
+    assert -0.02 < fit.table["lower"].iloc[2] < 0 < fit.table["upper"].iloc[2] < 0.02
+    assert fit.population.loc["mu", "lower"] < 0 < fit.population.loc["mu", "upper"]
+
+
+def test_three_trials_without_a_zero_cell_bound_one_slope():
+    table = arms([0, 4, 12, 7], [50, 120, 200, 90], [3, 9, 25, 15], [48, 118, 205, 88])
+    slope = shrinklab.shrink(table.assign(x=[10, 22.5, 40, 30]), "normal", covariates="x").population.loc[
+        "slope[x]"
+    ]
+    assert -0.15 < slope["lower"] < 0 < slope["upper"] < 0.15

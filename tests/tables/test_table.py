@@ -24,6 +24,14 @@ def test_examples_load_as_pandas_reads_them(example):
     expected = {"X": frame.iloc[:, 1:], "exposure": np.ones(len(frame))} | dict(frame.items())
     if "ri" in frame:
         expected |= {"estimate": np.arctanh(frame["ri"]), "se": (frame["ni"] - 3) ** -0.5}
+    if "events1" in frame:
+        cells = np.array([frame.events1, frame.n1 - frame.events1, frame.events2, frame.n2 - frame.events2])
+        cells = cells + 0.5 * (cells.min(axis=0) == 0)
+        expected |= {
+            "estimate": np.log(cells[0] * cells[3] / (cells[1] * cells[2])),
+            "se": (1 / cells).sum(axis=0) ** 0.5,
+            "size": frame.n1 * frame.n2 / (frame.n1 + frame.n2),
+        }
     for name, values in table.arrays.items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-12)
     assert not table.cautions

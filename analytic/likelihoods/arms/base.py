@@ -67,7 +67,7 @@ class TwoArms(UnitLikelihood):
             require_counts(values, name)
         require((a <= first) & (c <= second), "an arm has more events than members")
         self.cells = np.stack([a, first - a, c, second - c])
-        self.informative = (first > 0) & (second > 0) & (a + c > 0) & (a + c < first + second)
+        self.informative = (first > 0) & (second > 0) & self.informs(*self.cells)
         self.arrays["size"] = first * second / np.maximum(first + second, 1)
         # The normal approximation only says where to look, and how large a typical standard error is.
         estimate, variance = self.approximation(*self.cells + 0.5)
@@ -75,6 +75,11 @@ class TwoArms(UnitLikelihood):
         self.rough = Normal(estimate.reshape(self.shape), se.reshape(self.shape), covariates, covariate_names)
         self.raw, self.precision = self.rough.raw, self.rough.precision
         self.store_covariates(covariates, covariate_names)
+
+    @staticmethod
+    @abstractmethod
+    def informs(a: Array, b: Array, c: Array, d: Array) -> Mask:
+        """The trials that say something of the ratio."""
 
     @staticmethod
     @abstractmethod
@@ -157,15 +162,15 @@ class TwoArms(UnitLikelihood):
     def require_estimable(self) -> None:
         if (fewest := int(self.informative.sum(axis=1).min())) < 2:
             raise NotApplicable(
-                f"the spread of a ratio needs at least 2 trials with both events and non-events; the table has "
-                f"{fewest}. --measure risk-difference uses every trial"
+                "the spread of a ratio needs at least 2 trials with events, and for an odds ratio non-events too; "
+                f"the table has {fewest}. --measure risk-difference uses every trial; {_SHORTCUT}"
             )
         super().require_estimable()
         if not self.covariate_names:
             return
         for table in self.tables():
             known = table.covariates[0, table.bounded[0]]
-            if table.needs_weak_prior or np.linalg.matrix_rank(known - known[0]) < known.shape[1]:
+            if not len(known) or np.linalg.matrix_rank(known - known[0]) < known.shape[1]:
                 raise NotApplicable(
                     "too few trials have events in both arms to bound the covariates' slopes. Drop a covariate or "
                     f"join its levels; {_SHORTCUT}"

@@ -5,6 +5,7 @@ from scipy import special
 
 from shrinklab.analytic.base import Array, Mask
 from shrinklab.analytic.likelihoods.arms.base import TwoArms
+from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.numerics.special import log_rising_each
 
 # A sum over the possible tables takes this many about the likeliest, half an sd apart if that is more than 1.
@@ -16,6 +17,10 @@ _LARGEST_LOG_RATIO = 200.0
 
 class OddsRatios(TwoArms):
     """Given a trial's total events, those in arm 1 follow Fisher's noncentral hypergeometric law."""
+
+    @staticmethod
+    def informs(a: Array, b: Array, c: Array, d: Array) -> Mask:
+        return (a + c > 0) & (b + d > 0)
 
     @staticmethod
     def approximation(a: Array, b: Array, c: Array, d: Array) -> tuple[Array, Array]:
@@ -73,6 +78,10 @@ class RiskRatios(TwoArms):
     """
 
     @staticmethod
+    def informs(a: Array, b: Array, c: Array, d: Array) -> Mask:
+        return a + c > 0
+
+    @staticmethod
     def approximation(a: Array, b: Array, c: Array, d: Array) -> tuple[Array, Array]:
         return np.log(a * (c + d) / (c * (a + b))), b / (a * (a + b)) + d / (c * (c + d))
 
@@ -89,10 +98,14 @@ class RiskRatios(TwoArms):
 
         def gain(events: Array, rest: Array, risk: Array) -> Array:
             return special.xlogy(events, risk / common) + special.xlog1py(
-                rest, (common - risk) / (1 - common)
+                rest, (common - risk) / np.maximum(1 - common, TINY)
             )
 
-        return gain(a, b, first) + gain(c, d, second)
+        # With nothing but events the likelihood has a corner at 0, which the rules that integrate it would
+        # miss. The normal curve with its mean and variance stands in.
+        left, right = 1 / np.maximum(a, 1), 1 / np.maximum(c, 1)
+        rounded = theta * (right - left - theta / 2) / (left**2 + right**2)
+        return np.where(b + d > 0, gain(a, b, first) + gain(c, d, second), rounded)
 
     @property
     def bounded(self) -> Mask:
