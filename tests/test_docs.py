@@ -50,6 +50,11 @@ def names_a_real_script(line):
     assert_flags_are_in(python(ROOT / line.split()[1], "--help"), line)
 
 
+def names_a_real_benchmark(line):
+    _, script, part = line.split()
+    assert f"def {part}(" in (ROOT / script).read_text()
+
+
 def names_real_targets(line):
     targets = [word for word in shlex.split(line) if word != "make" and "=" not in word]
     assert set(targets) <= set(re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
@@ -67,6 +72,7 @@ def names_real_dask_options(line):
 # Why a command is not run: how to know such a command, and what is checked in its place.
 NOT_RUN = {
     "it is a synopsis": (r"shrinklab .*\b(FAMILY|NAME|FILE)\b", names_real_options),
+    "it takes a quarter of an hour": (r"python benchmarks/accuracy\.py", names_a_real_benchmark),
     "it takes hours, or needs a cluster": (
         r"shrinklab study run .*(--size full|--scheduler)",
         names_real_studies,

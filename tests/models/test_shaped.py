@@ -17,7 +17,7 @@ SAMPLER = shrinklab.Sampler(draws=1000, tune=500)
 
 @pytest.mark.parametrize(
     ("name", "family", "population"),
-    [("bcg", "normal", "mixture"), ("baseball", "binomial", "sparse"), ("pumps", "poisson", "heavy-tailed")],
+    [("bcg", "normal", "sparse"), ("baseball", "binomial", "heavy-tailed"), ("claims", "poisson", "mixture")],
 )
 def test_sampling_agrees_with_exact(name, family, population):
     table = shrinklab.example(name)
