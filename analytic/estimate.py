@@ -172,4 +172,4 @@ class Estimate:
             return posterior.parts(units)[1].broadcast((1, len(units), count)).draw(rng)[0]
         population, nodes = self.learnt.population, self.learnt.nodes
         picks = rng.choice(nodes.weights.shape[1], count, p=nodes.weights[0])
-        return population.draw(population.complete(nodes, picks, rng), units, rng)
+        return population.draw_at(nodes, picks, units, rng)

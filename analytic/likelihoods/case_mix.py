@@ -104,12 +104,12 @@ class CaseMixBinomial(UnitLikelihood):
     def _integrated(self, prior: Kernel, units: Units) -> tuple[Array, Array, Array]:
         """The general rule is ten times slower than Hermite's, so it is kept for the cells that need it."""
         assert isinstance(prior, Beta)
-        columns = (each[:, units, None] for each in (self.events, self.trials, self.risk))
-        events, trials, risk, mean, rest, size = np.broadcast_arrays(
-            *columns, prior.mean, prior.rest, prior.size
-        )
+        events, trials, risk = (each[:, units, None] for each in (self.events, self.trials, self.risk))
         with np.errstate(all="ignore"):
-            found, width = _by_hermite(events, trials, risk, mean * size, rest * size)
+            found, width = _by_hermite(events, trials, risk, prior.mean * prior.size, prior.rest * prior.size)
+        events, trials, risk, mean, rest, size = np.broadcast_arrays(
+            events, trials, risk, prior.mean, prior.rest, prior.size
+        )
         unmoved = np.isinf(size) | (trials == 0)
         kept = Beta(mean[unmoved], rest[unmoved], size[unmoved])
         logs = _log_likelihood(kept.mean, events[unmoved], trials[unmoved], risk[unmoved])
@@ -135,14 +135,22 @@ def _by_hermite(events: Array, trials: Array, risk: Array, a: Array, b: Array) -
     odds = np.where(linear > 0, 2 * up / root, root / (2 * down * risk))
     width = (size * odds / (1 + odds) ** 2 + trials * risk * odds / (1 + risk * odds) ** 2) ** -0.5
 
-    def log_density(at: Array) -> Array:
-        return up * np.log(at) - size * np.log1p(at) - trials * np.log1p(risk * at)
+    def log_divisor(at: Array) -> Array:
+        return size * np.log1p(at) + trials * np.log1p(risk * at)
 
-    peak, mode, sums = log_density(odds), odds / (1 + odds), np.zeros((3, *odds.shape))
-    for point, weight in zip(_POINTS, _WEIGHTS, strict=True):
-        at = odds * np.exp(width * point)
-        mass, gap = weight * np.exp(log_density(at) - peak + point**2 / 2), at / (1 + at) - mode
-        sums += mass, mass * gap, mass * gap**2
+    divisor, mode, sums = log_divisor(odds), odds / (1 + odds), np.zeros((3, *odds.shape))
+    # The middle point is the mode, and the others mirror each other about it.
+    sums[0] = _WEIGHTS[len(_POINTS) // 2]
+    for point, weight in zip(_POINTS[_POINTS > 0], _WEIGHTS[_POINTS > 0], strict=True):
+        factor, rise = np.exp(width * point), up * width * point
+        level = divisor + (point**2 / 2 + np.log(weight))
+        for at, log_rest in ((odds * factor, level + rise), (odds / factor, level - rise)):
+            mass, gap = np.exp(log_rest - log_divisor(at)), at / (1 + at) - mode
+            sums[0] += mass
+            mass *= gap
+            sums[1] += mass
+            sums[2] += mass * gap
+    peak = up * np.log(odds) - divisor
     constant = log_choose(events, trials - events) + events * np.log(risk) - special.betaln(a, b)
     shift, square = sums[1:] / sums[0]
     return np.stack([constant + peak + np.log(sums[0] * width), mode + shift, square - shift**2]), width

@@ -61,6 +61,10 @@ class Population[Data: Likelihood](ABC):
     def draw(self, nodes: Nodes, units: Units, rng: np.random.Generator) -> Array:
         """One joint draw of one table's `units` per completed node, as (units, draws)."""
 
+    def draw_at(self, nodes: Nodes, picks: Index, units: Index, rng: np.random.Generator) -> Array:
+        """`draw` at each of one table's nodes `picks`."""
+        return self.draw(self.complete(nodes, picks, rng), units, rng)
+
     def reported(self, hyper: Hyper) -> Hyper:
         """The nodes' values of `parameters`, under the names that users see."""
         return {name: hyper[name] for name in self.names if name in hyper}

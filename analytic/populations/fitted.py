@@ -4,7 +4,7 @@ It holds no training rows, so it can be saved and applied to new units.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -109,12 +109,30 @@ class FittedPopulation:
         """The units' distributions before their own data are seen, as (tables, units, components x nodes)."""
         return self._moved(data, units).each(lambda values: values.reshape(*values.shape[:2], -1))
 
+    @cached_property
+    def _live(self) -> Mask:
+        """Which of `priors` have a share. The others pad a shape of few components, and can be most of them."""
+        return self.shares.any(axis=0).ravel()
+
+    def _living(self, prior: Kernel) -> Kernel:
+        return prior if self._live.all() else prior.each(lambda values: values[..., self._live])
+
+    def _shares_and_priors(self, data: UnitLikelihood, units: Units) -> tuple[Array, Kernel]:
+        """The posterior shares of `by_node`, which a lone component has without any integration; the live priors."""
+        if self.shares.shape[1] == 1:
+            return np.ones((1, 1, *self.shares.shape[1:])), self.priors(data, units)
+        _, shares, prior = self.by_node(data, units)
+        return shares, self._living(prior)
+
     def by_node(
         self, data: UnitLikelihood, units: Units, *, quick: bool = True
     ) -> tuple[Array, Array, Kernel]:
         """Each unit's log marginal probability per node, its components' posterior shares, and `priors`."""
-        prior = self.priors(data, units)
-        logs = (data.quick_log_marginal if quick else data.log_marginal)(prior, units)
+        prior, live = self.priors(data, units), self._live
+        logs = (data.quick_log_marginal if quick else data.log_marginal)(self._living(prior), units)
+        if not live.all():
+            found, logs = logs, np.full((*logs.shape[:2], len(live)), -np.inf)
+            logs[..., live] = found
         logs = logs.reshape(*logs.shape[:2], *self.shares.shape[1:])
         if logs.shape[2] == 1:
             return logs[:, :, 0], np.ones((1, 1, 1, 1)), prior
@@ -135,12 +153,22 @@ class FittedPopulation:
 
     def own_posterior(self, data: UnitLikelihood) -> Mixture:
         """For the units that the nodes' weights have already learnt from."""
-        return Mixture(data.shape, self.shares[0].size * data.parts_per_prior, partial(self._own_parts, data))
+        count = int(self._live.sum()) * data.parts_per_prior
+        return Mixture(data.shape, count, partial(self._own_parts, data))
 
     def _own_parts(self, data: UnitLikelihood, units: Units) -> tuple[Array, Kernel]:
-        _, shares, prior = self.by_node(data, units)
+        shares, prior = self._shares_and_priors(data, units)
         weights = shares * self.weights[:, None, None]
-        return data.posterior_parts(weights.reshape(*weights.shape[:2], -1), prior, units)
+        return data.posterior_parts(weights.reshape(*weights.shape[:2], -1)[..., self._live], prior, units)
+
+    def draw_own(self, data: UnitLikelihood, units: Index, picks: Index, rng: np.random.Generator) -> Array:
+        """For one table, as (units, picks): a draw from each unit's posterior at each of the nodes `picks`."""
+        drawn, places = np.empty((len(units), len(picks))), np.cumsum(self._live) - 1
+        for block in blocks(len(units), max(len(picks), self.shares.size)):
+            shares, prior = self._shares_and_priors(data, units[block])
+            columns = places[_random_columns(shares[0], picks, len(drawn[block]), rng)]
+            drawn[block] = _at_columns(data.update(prior, units[block]), columns).draw(rng)[0]
+        return drawn
 
     def update(self, new: UnitLikelihood) -> Mixture:
         """The posteriors of units outside the table, each updated by its own data alone."""
@@ -168,7 +196,8 @@ class FittedPopulation:
 
     def draw_priors(self, data: UnitLikelihood, units: Index, rng: np.random.Generator) -> Array:
         """For one table, a value for each of `units` from each node's prior, as (units, nodes)."""
-        return one_per_node(self.priors(data, units), self.shares[:1], len(units), rng).draw(rng)[0]
+        columns = _random_columns(self.shares[:1], np.arange(self.weights.shape[1]), len(units), rng)
+        return _at_columns(self.priors(data, units), columns).draw(rng)[0]
 
     def mean_at(self, new: UnitLikelihood) -> Mixture:
         """The distribution of the population's mean at the covariates of `new` units, and a middle size."""
@@ -179,15 +208,18 @@ class FittedPopulation:
         return Mixture.of(new.shape, law, self.weights)
 
 
-def one_per_node(kernel: Kernel, shares: Array, n_units: int, rng: np.random.Generator) -> Kernel:
-    """For each unit and node of one table, a component at random by its (units, components, nodes) `shares`."""
-    n_components = shares.shape[1]
-    n_nodes = kernel.mean.shape[-1] // n_components
+def _random_columns(shares: Array, picks: Index, n_units: int, rng: np.random.Generator) -> Index:
+    """For each unit and each of the nodes `picks`, a column of `priors`, by (units, components, nodes) `shares`."""
+    _, n_components, n_nodes = shares.shape
     if n_components == 1:
-        return kernel.broadcast((1, n_units, n_nodes))
-    component = (np.cumsum(shares[:, :-1], axis=1) < rng.random((n_units, 1, n_nodes))).sum(axis=1)
-    columns = (component * n_nodes + np.arange(n_nodes))[None]
-    return kernel.each(lambda values: np.take_along_axis(values, columns, -1))
+        return np.broadcast_to(picks, (n_units, len(picks)))
+    below = np.cumsum(shares[:, :-1], axis=1).take(picks, axis=-1)
+    return (below < rng.random((n_units, 1, len(picks)))).sum(axis=1) * n_nodes + picks
+
+
+def _at_columns(kernel: Kernel, columns: Index) -> Kernel:
+    whole = kernel.broadcast((1, len(columns), kernel.mean.shape[-1]))
+    return whole.each(lambda values: np.take_along_axis(values, columns[None], -1))
 
 
 def moments_without_data(data: UnitLikelihood, mean: Array, variance: Array) -> tuple[Array, Array]:

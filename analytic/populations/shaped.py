@@ -14,7 +14,7 @@ from shrinklab.analytic.mixture import Mixture, Units
 from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.populations.base import Parametric, require_prior, standard_parameters
 from shrinklab.analytic.populations.candidate import fitted_from, matched
-from shrinklab.analytic.populations.fitted import FittedPopulation, one_per_node
+from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.analytic.populations.frame import Frame
 from shrinklab.analytic.populations.shapes import Shape
 
@@ -80,9 +80,14 @@ class Shaped(Parametric[UnitLikelihood]):
         return np.vecdot(weights.reshape(*weights.shape[:2], -1), factors)
 
     def draw(self, nodes: Nodes, units: Units, rng: np.random.Generator) -> Array:
-        _, shares, prior = self.fitted(nodes).by_node(self.data, units)
-        chosen = one_per_node(prior, shares[0], len(self.data.raw[0, units]), rng)
-        return self.data.update(chosen, units).draw(rng)[0]
+        return self.draw_at(
+            nodes, np.arange(nodes.weights.shape[1]), np.arange(self.data.n_units)[units], rng
+        )
+
+    def draw_at(self, nodes: Nodes, picks: Index, units: Index, rng: np.random.Generator) -> Array:
+        """A node is integrated once, however often it is picked."""
+        used, picks = np.unique(picks, return_inverse=True)
+        return self.fitted(nodes.picked(used)).draw_own(self.data, units, picks, rng)
 
     def cdf_by_node(self, nodes: Nodes, units: Index, points: Array) -> Array:
         _, shares, prior = self.fitted(nodes).by_node(self.data, units)
