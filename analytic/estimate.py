@@ -30,6 +30,7 @@ class Learnt:
     unit_nodes: Nodes | None = None  # fewer nodes that serve as well for the table's own units
     even_sample: Callable[[int], Hyper] | None = None  # of one table's hyperparameters, if nodes are too few
     new_unit_moments: Callable[[], tuple[Array, Array]] | None = None  # those that the nodes cannot give
+    node_quantiles: Callable[[list[float]], Hyper] | None = None  # of all tables, if they need no sample
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -47,16 +48,18 @@ class Learnt:
 
     def quantiles(self, probabilities: list[float]) -> Hyper:
         """As (probabilities, tables). A plugged-in value is its own median, and has no other quantile."""
-        samples = [self.sample(table) for table in range(len(self.nodes.weights))]
-        found = {}
-        for name in samples[0]:
-            values = np.stack([sample[name] for sample in samples])
-            found[name] = np.quantile(values, probabilities, axis=1, method="closest_observation")
-            if values.shape[1] == 1:
-                found[name][np.not_equal(probabilities, 0.5)] = np.nan
+        found = (self.node_quantiles or self._sample_quantiles)(probabilities)
         for name, quantile in self.population.integrated(self.nodes).items():
             found[name] = np.stack([quantile(probability) for probability in probabilities])
         return {name: found[name] for name in self.population.names}
+
+    def _sample_quantiles(self, probabilities: list[float]) -> Hyper:
+        if self.even_sample is None:
+            return _closest_values(self.population.reported(self.nodes.hyper), probabilities)
+        tables = [
+            _closest_values(self.sample(each), probabilities) for each in range(len(self.nodes.weights))
+        ]
+        return {name: np.stack([each[name] for each in tables], axis=1) for name in tables[0]}
 
     def central(self) -> Hyper:
         """Per table, a plug-in's estimates, or else medians."""
@@ -66,6 +69,19 @@ class Learnt:
         if len(values) < len(self.population.names):
             values = values | self.population.best_integrated(self.nodes)
         return {name: values[name] for name in self.population.names}
+
+
+def _closest_values(sample: Hyper, probabilities: list[float]) -> Hyper:
+    """Quantiles along the last axis, by the closest observation. Sorting is quicker than NumPy's selection."""
+    found = {}
+    for name, values in sample.items():
+        size = values.shape[-1]
+        ranks = np.rint(np.multiply(probabilities, size)).astype(np.intp).clip(1, size)
+        ordered = np.sort(values, axis=-1).T
+        found[name] = np.where(np.isnan(ordered[-1]), np.nan, ordered[ranks - 1])
+        if size == 1:
+            found[name][np.not_equal(probabilities, 0.5)] = np.nan
+    return found
 
 
 @dataclass(frozen=True)

@@ -126,9 +126,10 @@ def full_bayes(data: Likelihood, settings: Settings) -> Estimate:
     found = exact.integrate_hyperparameters(conjugate(data), settings.hyperprior)
     estimate = averaged(data, found.nodes, tolerance=1e-5, full_bayes=True)
     assert estimate.learnt is not None
+    direct = found.spread_quantiles if found.means is None else None
     return replace(
         estimate,
-        learnt=replace(estimate.learnt, even_sample=found.even_sample),
+        learnt=replace(estimate.learnt, even_sample=found.even_sample, node_quantiles=direct),
         unconverged=~(found.error <= _ACCEPTED_ERROR),
         details={"quadrature_error": found.error},
     )

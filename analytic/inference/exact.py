@@ -5,6 +5,7 @@ population mean, centred and scaled afresh at each u; the others do theirs in cl
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from shrinklab.analytic.numerics.quadrature import (
     integrate,
 )
 from shrinklab.analytic.numerics.solve import Criterion, local_maxima
+from shrinklab.analytic.numerics.splines import bilinear, spline_between
 from shrinklab.analytic.populations.conjugate import Conjugate
 from shrinklab.analytic.populations.counts import CountPopulation, Section
 
@@ -40,6 +42,42 @@ _STEP_PER_LOG_IMPORTANCE, _LONGEST_STEP = 0.06, 1.5
 _STRETCHED_STEP = 1.15
 # A Fibonacci lattice, for the quantiles of the hyperparameters.
 _LATTICE_SIZE, _LATTICE_STRIDE = 46368, 28657
+# The mean's quantiles are tabulated at these normal scores, which span the lattice's. With each step of v and
+# of u cut into so many slices, straight lines are good to about 1e-4 sd, which is finer than the lattice.
+_SCORES, _MEAN_SLICES, _ROW_SLICES = np.linspace(-4.25, 4.25, 129), 32, 16
+
+
+@cache
+def _lattice() -> tuple[Array, Array]:
+    """Each point's probability along the spread, and its place among `_SCORES` along the mean."""
+    index = np.arange(_LATTICE_SIZE)
+    shares = (index + 0.5) / _LATTICE_SIZE
+    scores = special.ndtri(shares[index * _LATTICE_STRIDE % _LATTICE_SIZE])
+    return shares, np.interp(scores, _SCORES, np.arange(len(_SCORES)))
+
+
+@dataclass(frozen=True)
+class MeanRows:
+    """The inner integrals: one over the mean at each node of the spread that matters."""
+
+    rule: Rule
+    table: Index
+    t: Array
+
+    def at(self, table: int, t: Array, places: Array) -> Array:
+        """v at rising values `t` of one table's spread, and at `places` among `_SCORES`."""
+        rows = np.flatnonzero(self.table == table)
+        rows = rows[np.argsort(self.t[rows])]
+        v = self.rule.axis.position(
+            rows[:, None], self.rule.quantiles(rows, special.ndtr(_SCORES), _MEAN_SLICES)
+        )
+        if len(rows) < 3:  # too few for a spline, as only in a failed integration
+            return np.interp(places, np.arange(len(_SCORES)), v.mean(axis=0))
+        grid = spline_between(v, np.array([0]), np.arange(_ROW_SLICES) / _ROW_SLICES).mT.reshape(
+            -1, len(_SCORES)
+        )
+        along = np.interp(t, self.t[rows], np.arange(len(rows)) * _ROW_SLICES)
+        return bilinear(grid, np.minimum(along, len(grid) - 2), places)
 
 
 @dataclass(frozen=True)
@@ -50,39 +88,35 @@ class Quadrature:
     nodes: Nodes
     error: Array  # per table, the estimated relative error of the integration
     spread: Rule
+    means: MeanRows | None = None  # unless the mean is integrated in closed form
+
+    def _spread_at(self, tables: Index, t: Array) -> Hyper:
+        return self.population.spread_at(tables, self.spread.axis.position(tables, t))
+
+    def spread_quantiles(self, probabilities: list[float]) -> Hyper:
+        """As (probabilities, tables)."""
+        tables, shares = np.arange(len(self.error)), np.array(probabilities, dtype=float)
+        (half,), (further,) = (self.population.spread_at(tables[:1], np.full(1, u)).values() for u in (0, 1))
+        return self._spread_at(
+            tables, self.spread.quantiles(tables, shares if further > half else 1 - shares).T
+        )
 
     def even_sample(self, table: int) -> Hyper:
         """Equally weighted, evenly spread values of one table's hyperparameters: a noiseless sample."""
-        index = np.arange(_LATTICE_SIZE)
-        scores = special.ndtri((index + 0.5) / _LATTICE_SIZE)
-        t = self.spread.normal_score_positions(table, scores)
-        tables = np.full(_LATTICE_SIZE, table)
-        hyper = self.population.spread_at(tables, self.spread.axis.position(tables, t))
-        if isinstance(self.population, CountPopulation):
-            v = self._mean_quantiles(
-                self.population, table, t, scores[index * _LATTICE_STRIDE % _LATTICE_SIZE]
-            )
-            hyper["mean"] = self.population.mean_at(tables, v)
+        (shares, places), tables = _lattice(), np.array([table])
+        t = self.spread.quantiles(tables, shares)[0]
+        hyper = self._spread_at(tables, t)
+        if self.means is not None:
+            assert isinstance(self.population, CountPopulation)
+            hyper["mean"] = self.population.mean_at(tables, self.means.at(table, t, places))
         return hyper
-
-    def _mean_quantiles(self, population: CountPopulation[Any], table: int, t: Array, scores: Array) -> Array:
-        from scipy.interpolate import RectBivariateSpline
-
-        knots_t, knots_score = np.linspace(t[0], t[-1], 33), np.linspace(scores.min(), scores.max(), 33)
-        tables = np.full(len(knots_t), table)
-        section = population.section(
-            tables, self.spread.axis.position(tables, knots_t), self.nodes.hyperprior.mean_prior
-        )
-        return RectBivariateSpline(knots_t, knots_score, mean_quantiles(section, knots_score)).ev(t, scores)
 
 
 def mean_quantiles(section: Section, scores: Array) -> Array:
     """The quantiles of v at normal `scores`, one row per pair of the section."""
     rule = integrate(section.log_density, _mean_axis(section))
     rows = np.arange(len(section.u))
-    return rule.axis.position(
-        rows[:, None], np.array([rule.normal_score_positions(row, scores) for row in rows.tolist()])
-    )
+    return rule.axis.position(rows[:, None], rule.quantiles(rows, special.ndtr(scores)))
 
 
 def integrate_hyperparameters(population: Conjugate[Any], hyperprior: Hyperprior) -> Quadrature:
@@ -118,7 +152,7 @@ def integrate_hyperparameters(population: Conjugate[Any], hyperprior: Hyperprior
     weights = np.exp(spread.log_weight[rows][row] + inner.log_weight)
     nodes = _pack(owner[row], weights, importance[row] * inner.importance, hyper, hyperprior)
     error = spread.error + np.bincount(owner, importance * inner.error, population.data.n_tables)
-    return Quadrature(population, nodes, error, spread)
+    return Quadrature(population, nodes, error, spread, MeanRows(inner, owner, spread.t[rows]))
 
 
 def log_evidence(population: Conjugate[Any], hyperprior: Hyperprior, tables: Index, beta: BetaPrior) -> Array:

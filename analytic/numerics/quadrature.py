@@ -7,13 +7,15 @@ the square of the gap between the rule and its own every-other-node version.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array, Index
-from shrinklab.analytic.numerics.arrays import ranks_within
+from shrinklab.analytic.numerics.arrays import blockwise, ranks_within
 from shrinklab.analytic.numerics.floors import TINY
+from shrinklab.analytic.numerics.splines import spline_between
 
 FIRST_STEP = 0.75
 STRETCH = 4.0
@@ -23,6 +25,9 @@ _FIRST_REACH = 5.0
 _EDGE_DROP = 17.0
 _MAX_STRETCHES = 27.0
 _MAX_HALVINGS = 7
+# For quantiles, each step is cut into this many slices, which leaves an error under 1e-4 sd.
+_SLICES = 64
+_SPLINE_DROP = 30.0
 
 type LogFunction = Callable[[Index, Array], Array]
 
@@ -56,19 +61,43 @@ class Rule:
     log_total: Array
     error: Array
 
+    @cached_property
+    def _in_order(self) -> tuple[Index, Index, Index]:
+        """The nodes by integral and then by t; and where in that order each integral's mass starts and stops."""
+        order = np.lexsort((self.t, self.problem))
+        problem, logs = self.problem[order], self.log_weight[order]
+        starts = np.searchsorted(problem, np.arange(len(self.error) + 1))
+        # A spline through a cliff would ring, so it only sees the nodes that matter.
+        live = np.flatnonzero(logs > np.maximum.reduceat(logs, starts[:-1])[problem] - _SPLINE_DROP)
+        bounds = np.searchsorted(live, starts)
+        start, stop = live[bounds[:-1]], live[bounds[1:] - 1] + 1
+        start = np.maximum(np.minimum(start, stop - 3), starts[:-1])
+        return order, start, np.maximum(stop, start + 3)
+
+    def quantiles(self, problems: Index, probabilities: Array, slices: int = _SLICES) -> Array:
+        """As (problems, probabilities), the values of t at which integrals reach these shares of their totals."""
+        order, start, stop = self._in_order
+        counts = (stop - start)[problems]
+
+        def of_block(block: slice) -> tuple[Array]:
+            count = counts[block]
+            nodes = order[np.repeat(start[problems[block]], count) + ranks_within(count)]
+            first, last = np.cumsum(count) - count, np.cumsum(count) - 1
+            logs = spline_between(self.log_weight[nodes], first, (np.arange(slices) + 0.5) / slices)
+            logs[last[:-1]] = -np.inf
+            below = np.zeros(logs.size + 1)
+            np.cumsum(np.exp(logs, out=logs), out=below[1:])
+            before, after = below[first * slices, None], below[last * slices, None]
+            places = np.interp(before + (after - before) * probabilities, below, np.arange(len(below)))
+            lowest, highest = self.t[nodes[first], None], self.t[nodes[last], None]
+            along = (places / slices - first[:, None]) / (count[:, None] - 1)
+            return (lowest + (highest - lowest) * along.clip(0, 1),)
+
+        return blockwise(of_block, len(problems), slices * int(counts.mean()))[0]
+
     def normal_score_positions(self, problem: int, scores: Array) -> Array:
         """The values of t at which one integral's distribution function equals Phi(scores)."""
-        from scipy.interpolate import CubicSpline
-
-        mine = np.flatnonzero(self.problem == problem)
-        mine = mine[np.argsort(self.t[mine])]
-        # A spline through a cliff would ring, so it only sees the nodes that matter.
-        live = np.flatnonzero(self.log_weight[mine] > self.log_weight[mine].max() - 30)
-        mine = mine[live[0] : live[-1] + 1]
-        t = np.linspace(self.t[mine[0]], self.t[mine[-1]], 64 * len(mine))
-        density = np.exp(CubicSpline(self.t[mine], self.log_weight[mine])(t))
-        below = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
-        return np.interp(special.ndtr(scores), below / below[-1], t)
+        return self.quantiles(np.array([problem]), special.ndtr(scores))[0]
 
 
 def integrate(

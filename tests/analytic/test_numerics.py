@@ -103,6 +103,43 @@ def test_users_hyperpriors_and_the_quantiles_of_tau(hyperprior, law):
     )
 
 
+def test_the_quantiles_of_a_gamma_population_match_a_fine_grid():
+    count, exposure = np.array([3, 19, 7, 40, 11, 0]), np.array([1.0, 2.0, 1.5, 3.0, 4.0, 0.5])
+    data, probabilities = Poisson(count, exposure), [0.025, 0.5, 0.975]
+    found = fit(data, "exact")
+    log_shape, log_mean = np.meshgrid(np.linspace(-6, 14, 400), np.linspace(-3, 14, 700), sparse=True)
+    shape, mean = np.broadcast_arrays(np.exp(log_shape), np.exp(log_mean))
+    rate, typical = shape / mean, data.typical_precision[0]
+    # B and mean / (mean + 1 / typical) have beta priors, which are here densities of their logits.
+    u, v = np.log(rate / typical), np.log(mean * typical)
+    first, second = Hyperprior().mean_prior
+    logs = (
+        Hyperprior().log_density(u, data.log_reference[0]) + first * v - (first + second) * np.logaddexp(0, v)
+    )
+    logs += sum(
+        stats.nbinom.logpmf(y, shape, rate / (rate + e)) for y, e in zip(count, exposure, strict=True)
+    )
+    mass = np.exp(logs - logs.max())
+    for name, grid, margin in (("shape", log_shape, mass.sum(axis=0)), ("mean", log_mean, mass.sum(axis=1))):
+        below = (np.cumsum(margin) - margin / 2) / margin.sum()
+        ends = np.log(found.hyper_quantiles(probabilities)[name])
+        assert_allclose(np.interp(ends, grid.ravel(), below), probabilities, atol=3e-4)
+
+
+@pytest.mark.parametrize("family", [Normal, Poisson, Ridge])
+def test_a_table_has_the_same_hyperparameters_alone_as_in_a_batch(family):
+    rng = np.random.default_rng(0)
+    outcomes = rng.poisson(rng.gamma(1, [[2], [30], [500]], (3, 7)))
+    data = (
+        Ridge(rng.normal(size=(7, 2)), outcomes) if family is Ridge else family(outcomes, np.arange(1.0, 8))
+    )
+    together = fit(data, "exact").hyper_quantiles([0.05, 0.9])
+    for index, table in enumerate(data.tables()):
+        for name, ends in fit(table, "exact").hyper_quantiles([0.05, 0.9]).items():
+            assert ends[0] < ends[1]
+            assert_allclose(together[name][:, index], ends.ravel(), rtol=1e-4)
+
+
 @pytest.mark.parametrize("text", ["flat", "beta(1)", "beta(0,1)", "half-normal(x)", "gamma(1,1)"])
 def test_a_bad_hyperprior_is_refused(text):
     with pytest.raises(ValueError, match="hyperprior"):
