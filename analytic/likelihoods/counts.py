@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from shrinklab.analytic.base import Array, Index, NotApplicable
 from shrinklab.analytic.likelihoods.base import NaturalLikelihood
+from shrinklab.analytic.likelihoods.bases import balanced_design
 from shrinklab.analytic.likelihoods.checks import require_counts
-from shrinklab.analytic.likelihoods.meta_regression import balanced_design
 from shrinklab.analytic.likelihoods.separation import require_finite_slopes
 from shrinklab.analytic.numerics.arrays import blockwise, row_dot, rows_of
 from shrinklab.analytic.numerics.floors import FACTOR_FLOOR

@@ -10,21 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinklab.analytic.base import Array, Index, NotApplicable
+from shrinklab.analytic.likelihoods.bases import balanced_design, for_solving
 from shrinklab.analytic.numerics.arrays import blockwise, rows_of
 
 type MeanPrior = tuple[float, float] | None
 
 # The smallest standard error, over the median one, at which the sums keep their digits.
 _LEAST_SE, _LEAST_WITH_COVARIATES = 1e-20, 1e-6
-# A covariate with less than this share of its size left by the earlier ones follows from them.
-_COLLINEAR = 1e-11
 
 
 @dataclass(frozen=True)
 class _Solved:
     """The fit at a block of (table, spread) pairs."""
 
-    design: Array
     weights: Array
     total_weight: Array
     residuals: Array
@@ -51,29 +49,30 @@ class WeightedLeastSquares:
         self.centre = np.vecdot(precision, estimate) / precision.sum(axis=1)
         self.outcome = (estimate - self.centre[:, None]) / unit[:, None] * self.observed
         self.design, self.to_user = balanced_design(covariates, precision, names)
+        self._basis = for_solving(self.design, self.to_user, covariates, precision)
 
-    def prior_row(self, prior: MeanPrior) -> tuple[Array, Array]:
+    def prior_row(self, prior: MeanPrior, to_user: Array | None = None) -> tuple[Array, Array]:
         """A normal prior for mu as one more observation of weight 1: its design row and outcome."""
         mean, sd = prior or (0.0, np.inf)
-        return self.to_user[:, 0] * (self.unit / sd)[:, None], (mean - self.centre) / sd
+        to_mu = (self.to_user if to_user is None else to_user)[:, 0]
+        return to_mu * (self.unit / sd)[:, None], (mean - self.centre) / sd
 
     def _solve(self, tables: Index, spread: Array, prior: MeanPrior) -> _Solved:
-        design, outcome = rows_of(self.design, tables), rows_of(self.outcome, tables)
+        basis, outcome = self._basis, rows_of(self.outcome, tables)
         weights = rows_of(self.variance, tables) + spread[:, None]
         np.reciprocal(weights, out=weights)
-        total, intercept_only = weights @ self.ones, design.shape[-1] == 1
+        total, intercept_only = weights @ self.ones, self.design.shape[-1] == 1
         if intercept_only:
             gram, moment = total[:, None, None], np.vecdot(weights, outcome)[:, None]
         else:
-            weighted = design.mT * weights[:, None]
-            gram, moment = weighted @ design, np.matvec(weighted, outcome)
+            gram, moment = basis.normal_equations(tables, weights, outcome)
         if prior is not None:
-            row, value = (part[tables] for part in self.prior_row(prior))
+            row, value = (part[tables] for part in self.prior_row(prior, basis.to_user))
             gram, moment = gram + row[:, :, None] * row[:, None], moment + row * value[:, None]
-        covariance = 1 / gram if intercept_only else np.linalg.inv(gram)
+        covariance = 1 / gram if intercept_only else basis.inverse(gram)
         coefficients = np.matvec(covariance, moment)
-        residuals = outcome - (coefficients if intercept_only else np.matvec(design, coefficients))
-        solved = (design, weights, total, residuals, coefficients, covariance)
+        residuals = outcome - (coefficients if intercept_only else basis.fitted(tables, coefficients))
+        solved = (weights, total, residuals, coefficients, covariance)
         if prior is None:
             return _Solved(*solved)
         return _Solved(*solved, (value - np.vecdot(row, coefficients)) ** 2, row[:, 0] ** 2)
@@ -113,10 +112,8 @@ class WeightedLeastSquares:
 
     def _trace(self, tables: Index, fit: _Solved) -> Array:
         """The sum over units of weight times (1 - leverage)."""
-        if fit.design.shape[-1] > 1:
-            return np.vecdot(
-                fit.weights, 1 - fit.weights * np.vecdot(fit.design @ fit.covariance, fit.design)
-            )
+        if self.design.shape[-1] > 1:
+            return np.vecdot(fit.weights, 1 - fit.weights * self._basis.variances(tables, fit.covariance))
         # One very precise unit has a leverage of 1 to rounding, so its share is worked out apart.
         top = (np.arange(len(tables)), self.most_precise[tables])
         largest, rest = fit.weights[top], fit.weights.copy()
@@ -147,15 +144,18 @@ class WeightedLeastSquares:
         fitted, covariance = self._each(
             lambda _, fit: (fit.coefficients, fit.covariance), tables, spread, prior
         )
-        scaling = self.to_user[tables] * self.unit[tables, None, None]
-        values = np.matvec(scaling, fitted)
+        unit = self.unit[tables, None]
+        values = np.matvec(rows_of(self._basis.to_user, tables), fitted) * unit
         values[:, 0] += self.centre[tables]
-        return values, scaling @ np.linalg.cholesky(covariance)
+        # An upper root stays triangular in the user's units, which nearly halves a saved population.
+        root = np.linalg.cholesky(covariance[:, ::-1, ::-1])[:, ::-1, ::-1]
+        return values, self._basis.for_user(tables, root * unit[..., None])
 
     def log_volume(self) -> Array:
         """Half the log determinant of the design's cross-product, over the units with data."""
-        used = self.design * self.observed[..., None]
-        return np.linalg.slogdet(used.mT @ used)[1] / 2
+        tables = np.arange(len(self.unit))
+        gram = self._basis.normal_equations(tables, self.observed.astype(float), self.outcome)[0]
+        return np.linalg.slogdet(gram)[1] / 2
 
     def turning_range(self, prior: MeanPrior) -> tuple[Array, Array]:
         """The range of u = -log(spread) in which the likelihood can have a maximum."""
@@ -172,26 +172,3 @@ class WeightedLeastSquares:
         largest = (linear + np.hypot(linear, 2 * np.sqrt(spare * squares) * np.sqrt(typical))) / (2 * spare)
         largest = np.minimum(largest, 4 * np.abs(self.outcome).max(axis=1) ** 2 + squares)
         return -np.log(np.maximum(largest, smallest)), 1 - np.log(smallest)
-
-
-def balanced_design(covariates: Array, precision: Array, names: Sequence[str]) -> tuple[Array, Array]:
-    """A well-conditioned basis of intercept and covariates, and the matrix from its coefficients to theirs."""
-    n_tables, n_units = precision.shape
-    count = covariates.shape[-1]
-    if not count:
-        return np.ones((1, n_units, 1)), np.ones((n_tables, 1, 1))
-    # Weights of 1 / se lie half-way between those at no spread and at a very large one.
-    weights = np.sqrt(precision)
-    weights /= weights.sum(axis=1, keepdims=True)
-    means = np.vecmat(weights, covariates)
-    centred = covariates - means[:, None]
-    root = np.linalg.qr(centred * np.sqrt(weights)[..., None], mode="r")
-    sizes = np.sqrt(np.vecmat(weights, covariates**2))
-    repeated = np.abs(np.diagonal(root, axis1=1, axis2=2)) <= _COLLINEAR * sizes[:, : root.shape[1]]
-    if repeated.any():
-        name = names[int(np.argwhere(repeated)[0][1])]
-        raise NotApplicable(f"covariate {name!r} is constant, or follows from the covariates before it")
-    inverse = np.linalg.inv(root)
-    to_user = np.zeros((n_tables, count + 1, count + 1))
-    to_user[:, 0, 0], to_user[:, 0, 1:], to_user[:, 1:, 1:] = 1, -np.vecmat(means, inverse), inverse
-    return np.concatenate([np.ones((n_tables, n_units, 1)), centred @ inverse], axis=-1), to_user

@@ -16,9 +16,9 @@ from shrinklab.analytic.base import Array, Index, InputError, NotApplicable
 from shrinklab.analytic.kernels import Kernel
 from shrinklab.analytic.likelihoods.arms.base import TwoArms
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
+from shrinklab.analytic.likelihoods.bases import balanced_design
 from shrinklab.analytic.likelihoods.binomial import Binomial
 from shrinklab.analytic.likelihoods.case_mix import CaseMixBinomial
-from shrinklab.analytic.likelihoods.meta_regression import balanced_design
 from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.analytic.likelihoods.poisson import Poisson
 from shrinklab.analytic.mixture import Units

@@ -16,6 +16,7 @@ from shrinklab.analytic.merging import merged
 from shrinklab.analytic.mixture import Mixture, Units
 from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.analytic.numerics.floors import LOG_LIMIT, TINY
+from shrinklab.analytic.numerics.sparse_rows import squared_lengths
 
 EVERY_UNIT = slice(None)
 
@@ -39,7 +40,7 @@ class Trend:
             return 0.0
         rows = covariates if covariates.shape[-1] else covariates[:, :1]
         design = np.concatenate([np.ones((*rows.shape[:-1], 1)), rows], axis=-1)
-        return ((design[:, None] @ self.root) ** 2).sum(axis=-1).mT
+        return squared_lengths(design, self.root)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinklab.analytic.base import Array
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
-from shrinklab.analytic.likelihoods.meta_regression import balanced_design
+from shrinklab.analytic.likelihoods.bases import balanced_design
 from shrinklab.analytic.numerics.arrays import weighted_median
 from shrinklab.analytic.populations.fitted import between_knots
 

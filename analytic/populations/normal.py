@@ -1,7 +1,7 @@
 """The normal family's standard population: theta ~ N(mu + covariates . slopes, tau^2)."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -152,8 +152,10 @@ class NormalPopulation(UnitConjugate[Normal]):
         kernel = Bell(coefficients.mT, np.linalg.norm(root, axis=-1).mT)
         mixture = Mixture.of((self.data.n_tables, len(self.coefficient_names)), kernel, nodes.weights)
 
+        quantiles = cache(mixture.quantile)
+
         def quantile(column: int, probability: float) -> Array:
-            return mixture.take(np.array([column])).quantile(probability)[:, 0]
+            return quantiles(probability)[:, column]
 
         return {name: partial(quantile, column) for column, name in enumerate(self.coefficient_names)}
 
@@ -164,7 +166,8 @@ class NormalPopulation(UnitConjugate[Normal]):
         used, picks = np.unique(picks, return_inverse=True)
         coefficients, root = self._coefficients(nodes.take(used[None], nodes.weights[:, used]))
         assert root is not None
-        noise = rng.standard_normal((len(picks), len(self.coefficient_names)))
-        drawn = coefficients[0, picks] + np.matvec(root[0, picks], noise)
+        drawn = rng.standard_normal((len(picks), len(self.coefficient_names)))
+        for node, (centre, factor) in enumerate(zip(coefficients[0], root[0], strict=True)):
+            drawn[picks == node] = centre + drawn[picks == node] @ factor.T
         hyper = dict(zip(self.coefficient_names, drawn.T[:, None], strict=True)) | picked.hyper
         return Nodes(picked.weights, hyper, nodes.hyperprior)
