@@ -24,6 +24,8 @@ type Labels = NDArray[np.object_]
 
 UNCALCULATED = "#UNCALCULATED"  # stands for a workbook's formula that was saved without its value
 _EXACT_IN_FLOAT = 2**53
+_SPACES = " \t\r\n\0\xa0\u202f\u3000"
+_PUNCTUATION = re.compile(r"[\s_.\-:\0]+")
 _LONGEST_QUOTE = 60
 _MOST_ROWS_LISTED, _MOST_NAMES_LISTED = 5, 15
 
@@ -77,7 +79,7 @@ class Column:
     def text(self) -> Text:
         """Every cell as text, without surrounding spaces; "" where it is empty."""
         if self.typed is not None:
-            return pc.utf8_trim(self.typed.fill_null(""), " \t\r\n\0\xa0\u202f\u3000")
+            return pc.utf8_trim(self.typed.fill_null(""), _SPACES)
         values = np.asarray(self.stored)
         if values.dtype.kind == "f":
             empty = np.isnan(values)
@@ -119,6 +121,8 @@ class Column:
         )
 
     def cell(self, at: int) -> str:
+        if self.typed is not None:
+            return str(self.typed[int(at)].as_py() or "").strip(_SPACES)
         return str(self.take(np.array([at])).text[0].as_py())
 
 
@@ -135,9 +139,17 @@ class Sheet:
     label: Column | None = None  # names rows in messages
     notes: tuple[str, ...] = ()  # on how the file was read
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def positions(self) -> list[int]:
+        return [column.position for column in self.columns]
+
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        return places_by_key(self.names)
 
     def take(self, at: Index) -> Self:
         columns = {column: column.take(at) for column in self.columns}
@@ -186,7 +198,15 @@ def as_text(cell: object) -> str:
 
 def key(name: str) -> str:
     """A column name without letter case, spacing or punctuation."""
-    return re.sub(r"[\s_.\-:\0]+", "", unicodedata.normalize("NFC", name).casefold())
+    folded = unicodedata.normalize("NFC", name).casefold()
+    return folded if folded.isalnum() else _PUNCTUATION.sub("", folded)
+
+
+def places_by_key(names: Sequence[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(key(name), []).append(place)
+    return places
 
 
 def quoted(text: str) -> str:

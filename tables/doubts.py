@@ -14,7 +14,7 @@ from shrinklab.tables.limits import SAMPLE_ROWS
 from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.options import typed_flag
 from shrinklab.tables.pools import last_place
-from shrinklab.tables.predictors import Predictor, read_predictor
+from shrinklab.tables.predictors import Predictor, plain_predictors, read_predictor
 
 _IDENTIFIER = re.compile(
     r"(?i:|unit|u?u?id|unnamed: ?\d+|row[ _.]?names?|#|.*[ _.]id|id[ _.].*)|.*[a-z]I[Dd]"
@@ -144,7 +144,11 @@ def default_predictors(
 ) -> tuple[list[Predictor], list[str]]:
     """Every column but the empty ones and plain identifiers, and notes on those."""
     chosen, identifiers, empty, doubts = [], [], [], {}
+    beyond_doubt = _beyond_doubt(reader, [each for each in columns if each not in categories], at)
     for column in columns:
+        if column in beyond_doubt:
+            chosen.append(beyond_doubt[column])
+            continue
         as_text = True if column in categories else None
         if _IDENTIFIER.fullmatch(column.name) and not as_text and _numbers_or_names_rows(reader, column, at):
             identifiers.append(column.name)
@@ -170,6 +174,27 @@ def default_predictors(
         for why, names in left_out.items()
         if names
     ]
+
+
+def _beyond_doubt(reader: NumberReader, columns: list[Column], at: Index) -> dict[Column, Predictor]:
+    """Most columns of a wide table, in bulk: plain names, over fractions or over a few whole numbers."""
+    unnamed = [
+        each for each in columns if not (_IDENTIFIER.fullmatch(each.name) or _WEIGHTS.fullmatch(each.name))
+    ]
+    found = {}
+    for predictors, matrix in plain_predictors(reader, unnamed):
+        first = matrix[:, at[:_FEWEST_CODES]]
+        fractional = (first != np.rint(first)).any(axis=1)
+        narrow = fractional if fractional.all() else 2 * (np.ptp(matrix, axis=1) + 1) <= len(at)
+        for each, has_fractions, repeats in zip(
+            predictors, fractional.tolist(), narrow.tolist(), strict=True
+        ):
+            column = each.column
+            if has_fractions or (
+                repeats and not (_NUMBERING.fullmatch(column.name) or _zero_padded(column, at))
+            ):
+                found[column] = each
+    return found
 
 
 def _numbers_or_names_rows(reader: NumberReader, column: Column, at: Index) -> bool:

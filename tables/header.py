@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from shrinklab.analytic.base import InputError
-from shrinklab.tables.cells import Sheet, as_text, key, list_names, quoted
+from shrinklab.tables.cells import Sheet, as_text, key, list_names, places_by_key, quoted
 from shrinklab.tables.options import listed, typed_flag
 
 TITLE_ROWS = 200
@@ -46,19 +46,22 @@ class AbsentColumn(InputError):
     """A needed column is not there, so this row or sheet is not the header."""
 
 
+@dataclass(frozen=True)
 class Header:
     """A table's column names, searched without regard to case, spacing or punctuation."""
 
-    def __init__(self, names: Sequence[str], source: str = "", positions: Sequence[int] = ()) -> None:
-        self.names, self.source = list(names), source
-        self.positions = list(positions or range(1, len(names) + 1))
-        self.places: dict[str, list[int]] = {}
-        for place, name in enumerate(names):
-            self.places.setdefault(key(name), []).append(place)
+    names: list[str]
+    source: str
+    positions: Sequence[int]
+    places: dict[str, list[int]]  # by key
 
     @classmethod
     def of(cls, sheet: Sheet) -> Self:
-        return cls(sheet.names, sheet.source, [column.position for column in sheet.columns])
+        return cls(sheet.names, sheet.source, sheet.positions, sheet.places)
+
+    @classmethod
+    def of_names(cls, names: list[str]) -> Self:
+        return cls(names, "", range(1, len(names) + 1), places_by_key(names))
 
     def matching(self, name: str) -> list[int]:
         """The columns of this name or, if there is none, the one at this position."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -36,8 +37,18 @@ class Reason(IntEnum):
 class InputRows:
     numbers: Index  # as in the file or sheet; from 1 in a DataFrame or Parquet
     labels: Labels
-    columns: pd.DataFrame  # the user's own
+    frame: pd.DataFrame  # holds the user's own columns
     reasons: NDArray[np.int8]
+    places: Index | None = None  # of these rows in the frame, unless it has no others
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Without the frame's other rows."""
+        return type(self), (self.numbers, self.labels, self.columns, self.reasons)
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """The user's own. Cutting them out would be most of the cost of a small group, so it waits."""
+        return self.frame if self.places is None else self.frame.take(self.places).reset_index(drop=True)
 
     @property
     def fitted(self) -> Mask:
@@ -51,5 +62,5 @@ class InputRows:
         """The rows at these increasing places."""
         if len(at) == len(self.numbers):
             return self
-        columns = self.columns.take(at).reset_index(drop=True)
-        return type(self)(self.numbers[at], self.labels[at], columns, self.reasons[at])
+        places = at if self.places is None else self.places[at]
+        return type(self)(self.numbers[at], self.labels[at], self.frame, self.reasons[at], places)

@@ -79,7 +79,7 @@ def wanted_header(forms: Sequence[Form], options: TableOptions, outcomes: bool, 
 
     def suffice(names: list[str]) -> bool:
         try:
-            find_layout(Header(names), forms, options, outcomes)
+            find_layout(Header.of_names(names), forms, options, outcomes)
         except InputError as error:
             return not isinstance(error, AbsentColumn)
         return True

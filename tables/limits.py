@@ -7,6 +7,7 @@ from shrinklab.analytic.base import InputError
 
 MAX_ROWS = 10_000_000
 SAMPLE_ROWS = 1000  # enough to tell what kind of thing a column holds
+SHORT_COLUMN = 5000  # up to so many rows, the cost of a call outweighs that of a column's cells
 MAX_CELLS = 200_000_000
 MAX_FILE_BYTES = 5_000_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked; a workbook's cells take many times that in memory

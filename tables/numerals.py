@@ -119,6 +119,12 @@ class NumberReader:
             self._parsed[column] = parsed
         return self._parsed[column]
 
+    def if_plain(self, column: Column) -> Array | None:
+        """What `parse` would give, if the column holds only numbers and needs no care. Nothing is refused."""
+        if self.missing or column.merged is not None:
+            return None
+        return np.asarray(column.stored, dtype=float) if column.typed is None else self._plain(column)
+
     def _without_missing(self, column: Column) -> Column:
         if column.typed is None or not self.missing:
             return column

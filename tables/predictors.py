@@ -1,13 +1,16 @@
 """Covariates and ridge predictors: how text becomes numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, groupby
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, Index, InputError, Mask
+from shrinklab.analytic.numerics.arrays import blocks
 from shrinklab.tables import limits
 from shrinklab.tables.cells import Column, Sheet, list_names, quoted
 from shrinklab.tables.convert import check_magnitude
@@ -17,13 +20,13 @@ from shrinklab.tables.numerals import MISSING, NumberReader
 _COLLINEAR = 1e-9
 
 
-@dataclass(frozen=True)
-class Predictor:
+class Predictor(NamedTuple):
     """A column's numbers or, if it has `levels`, each row's place among them. NaN is missing."""
 
     column: Column
     values: Array
     levels: list[str] | None = None
+    complete: bool = False  # known to have no missing value
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,46 @@ def read_predictor(
     return Predictor(column, values)
 
 
+def plain_predictors(
+    reader: NumberReader, columns: Sequence[Column]
+) -> Iterator[tuple[list[Predictor], Array]]:
+    """Short columns of numbers with nothing missing or to refuse, a block at a time, and the block's values.
+
+    Each is as `read_predictor` would give it, which takes several times as long.
+    """
+    n_rows = len(reader.sheet.rows)
+    for block in blocks(len(columns), n_rows) if n_rows <= limits.SHORT_COLUMN else ():
+        found = [
+            Predictor(column, values, None, True)
+            for column in columns[block]
+            if not column.categorical and (values := reader.if_plain(column)) is not None
+        ]
+        matrix = np.array([each.values for each in found]).reshape(-1, n_rows)
+        sound = np.abs(matrix).max(axis=1) <= limits.MAX_MAGNITUDE
+        yield (found, matrix) if sound.all() else (list(compress(found, sound)), matrix[sound])
+
+
+def read_predictors(
+    reader: NumberReader, columns: Sequence[Column], as_text: Sequence[bool | None], at: Index
+) -> list[Predictor]:
+    numeric = [column for column, text in zip(columns, as_text, strict=True) if not text]
+    plain = {each.column: each for found, _ in plain_predictors(reader, numeric) for each in found}
+    return [
+        plain.get(column) or read_predictor(reader, column, at, as_text=text)
+        for column, text in zip(columns, as_text, strict=True)
+    ]
+
+
 def fitted_predictors(reader: NumberReader, terms: Sequence[Term], at: Index) -> list[Predictor]:
     """New rows' predictors, under the names and of the kinds that were fitted."""
-    header, predictors = Header.of(reader.sheet), []
+    header = Header.of(reader.sheet)
     header.require([(term.name, "used in the fit") for term in terms])
-    for term in terms:
-        column = reader.sheet.columns[header.named(term.name, "used in the fit")]
-        predictor = read_predictor(reader, column, at, as_text=term.levels is not None)
-        predictors.append(replace(predictor, column=replace(column, name=term.name)))
-    return predictors
+    columns = [reader.sheet.columns[header.named(term.name, "used in the fit")] for term in terms]
+    predictors = read_predictors(reader, columns, [term.levels is not None for term in terms], at)
+    return [
+        each._replace(column=replace(each.column, name=term.name))
+        for each, term in zip(predictors, terms, strict=True)
+    ]
 
 
 def _mostly_words(reader: NumberReader, column: Column) -> bool:
@@ -95,14 +129,15 @@ def learn_terms(
 ) -> tuple[tuple[Term, ...], list[str], list[str]]:
     """The coding of the predictors that vary in these rows, the names of those that do not, and notes."""
     terms, constant, notes = [], [], []
+    first, last = int(at[0]), int(at[-1])
     for predictor in predictors:
-        name, values = predictor.column.name, predictor.values[at]
-        if (values == values[0]).all():
+        name, values = predictor.column.name, predictor.values
+        if values[first] == values[last] and (values[at] == values[first]).all():
             constant.append(name)
         elif predictor.levels is None:
             terms.append(Term(name))
         else:
-            levels = sorted(predictor.levels[int(code)] for code in np.unique(values))
+            levels = sorted(predictor.levels[int(code)] for code in np.unique(values[at]))
             # A baseline would escape the penalty. Two levels are one contrast, whichever comes first.
             every_level = penalised and len(levels) > 2
             terms.append(Term(name, tuple(levels), every_level))
@@ -115,20 +150,29 @@ def learn_terms(
 
 
 def design_matrix(sheet: Sheet, terms: Sequence[Term], predictors: list[Predictor], at: Index) -> Array:
-    widths = [len(term.names) for term in terms]
-    limits.check_limit(f"{sheet.source}, once coded,", len(at) * sum(widths), limits.MAX_CELLS, "cells")
+    width = sum(1 if term.levels is None else len(term.indicated) for term in terms)
+    limits.check_limit(f"{sheet.source}, once coded,", len(at) * width, limits.MAX_CELLS, "cells")
     by_name = {predictor.column.name: predictor for predictor in predictors}
-    matrix, start = np.empty((len(at), sum(widths))), 0
-    for term, width in zip(terms, widths, strict=True):
-        predictor = by_name[term.name]
-        if term.levels is None:
-            matrix[:, start] = predictor.values[at]
-        else:
-            matrix[:, start : start + width] = (
-                _level_codes(sheet, term.levels, predictor, at)[:, None] == term.indicated
-            )
-        start += width
+    matrix, start = np.empty((len(at), width)), 0
+    for columns in _coded(sheet, terms, by_name, at):
+        matrix[:, start : start + columns.shape[1]] = columns
+        start += columns.shape[1]
     return matrix
+
+
+def _coded(sheet: Sheet, terms: Sequence[Term], by_name: dict[str, Predictor], at: Index) -> Iterator[Array]:
+    """The design's columns, from the left, several at a time."""
+    for numeric, run in groupby(terms, lambda term: term.levels is None):
+        if numeric:
+            values = [by_name[term.name].values for term in run]
+            for block in blocks(len(values), len(sheet.rows)):
+                every_row = len(at) == len(sheet.rows)
+                yield np.array(values[block] if every_row else [each[at] for each in values[block]]).T
+        else:
+            for term in run:
+                yield (
+                    _level_codes(sheet, term.levels or (), by_name[term.name], at)[:, None] == term.indicated
+                )
 
 
 def _level_codes(sheet: Sheet, levels: tuple[str, ...], predictor: Predictor, at: Index) -> Index:

@@ -32,6 +32,7 @@ type Source = pd.DataFrame | ArrowStream | Mapping[str, Any] | str | os.PathLike
 
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _PIECE_BYTES = 1 << 22
+_MANY_COLUMNS = 10
 # With a gap among them, these would become floats, and long identifiers would lose digits.
 _LONG_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
@@ -115,15 +116,26 @@ def _from_frame(frame: pd.DataFrame, name: str, path: Path | None) -> Sheet:
     if names_rows and not any(level in frame.columns for level in index.names):
         frame = frame.reset_index(allow_duplicates=True)
     frame = frame.copy(deep=False)
-    for place, dtype in enumerate(frame.dtypes):
+    places: dict[object, list[int]] = {}
+    for place, dtype in enumerate(frame.dtypes.tolist()):
         if isinstance(dtype, pd.SparseDtype):
             frame.isetitem(place, np.asarray(frame.iloc[:, place]))
         elif isinstance(dtype, np.dtype) and not dtype.isnative:
             frame.isetitem(place, frame.iloc[:, place].to_numpy().astype(dtype.newbyteorder("=")))
+        elif isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            places.setdefault(dtype, []).append(place)
+    # Taking many short columns one by one would cost more than a fit.
+    numbers: dict[int, Any] = {}
+    for alike in (
+        each for each in places.values() if len(each) >= _MANY_COLUMNS and len(frame) <= limits.SHORT_COLUMN
+    ):
+        numbers.update(zip(alike, frame.iloc[:, alike].to_numpy().T, strict=True))
     first = 1 + n_own - frame.shape[1]  # positions count the frame's own columns, not its index
     columns = [
-        Column.of_series(str(title).strip(), series, position)
-        for position, (title, series) in enumerate(frame.items(), first)
+        Column(title, stored=numbers[place], position=first + place)
+        if place in numbers
+        else Column.of_series(title, frame.iloc[:, place], first + place)
+        for place, title in enumerate(str(each).strip() for each in frame.columns.tolist())
     ]
     return Sheet(name, path, columns, np.arange(1, len(frame) + 1), frame=frame)
 

@@ -6,8 +6,9 @@ the arithmetic cannot be checked.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from shrinklab.tables.forms import Form
 from shrinklab.tables.header import Header
 from shrinklab.tables.names import usual_places
 from shrinklab.tables.numerals import NumberReader
-from shrinklab.tables.pools import Effects, likeness
+from shrinklab.tables.pools import Effects, Likeness, likeness
 from shrinklab.tables.sums import Addends, Runs, group_sums, run_sums
 
 _ENOUGH_BITS = 7.5  # a coincidence of about 1 in 200
@@ -34,6 +35,7 @@ _SUBTOTALLED_SHARE = 0.25  # subtotals that cover less of a table are taken for 
 _MOST_ROWS_SEARCHED = 20_000  # in a longer table, subtotals are sought only if its start has some
 _MOST_ROWS_SCANNED = 1000  # one by one, for pools that no label points to
 _MOST_ROWS_POOLED = 100  # in a subgroup
+_MOST_MEMBERS_REMEMBERED = 10
 _MOST_SPARE_COLUMNS = 25
 _OTHER_SUMMED_COLUMNS = 3
 _ARM_ROLES = ("events1", "n1", "events2", "n2")
@@ -71,6 +73,7 @@ class SummarySearch:
     pool_bits: float = _ENOUGH_BITS
     edge_bits: float = _EDGE_BITS
     search_bits: float = 0.0  # what it costs to have looked in many groups
+    tried: dict[tuple[int, ...], Likeness] = field(default_factory=dict)  # by row and members
 
     def find(self) -> Summaries:
         if self.form.of_individuals:
@@ -213,6 +216,9 @@ class SummarySearch:
         parts = np.array([column.values[members] for column in self._addends])
         if not totals.any() or np.isinf(totals).any() or np.isinf(parts).any():
             return False
+        # Most rows are far from the sum, and many small groups make it worth seeing that first.
+        if (np.abs(totals - parts.sum(axis=-1)) > _NEAR_SUM * np.abs(totals) + np.sqrt(np.abs(totals))).any():
+            return False
         excess = totals - np.nansum(parts, axis=1)
         many = (np.abs(parts) > 0).sum() >= _FEWEST_ADDENDS + (len(totals) > 1)
         if (np.abs(excess) <= 1e-9 * np.abs(totals)).all():
@@ -226,7 +232,9 @@ class SummarySearch:
     @cached_property
     def _spare(self) -> list[Column]:
         used = [*self.roles.columns.values(), self.by]
-        return [column for column in self.roles.sheet.columns if column not in used][:_MOST_SPARE_COLUMNS]
+        return list(
+            islice((each for each in self.roles.sheet.columns if each not in used), _MOST_SPARE_COLUMNS)
+        )
 
     @cached_property
     def _addends(self) -> list[Addends]:
@@ -383,11 +391,19 @@ class SummarySearch:
         assert self._effects is not None
         return all(values[row] == values[other] for values in (self._effects.estimate, self._effects.se))
 
-    def _is_pool(self, row: int, members: Index, enough: float) -> bool:
+    def _likeness(self, row: int, members: Index) -> Likeness:
+        """Among a few rows, each search tries much the same pools."""
         assert self._effects is not None
+        if len(members) > _MOST_MEMBERS_REMEMBERED:
+            return likeness(self._effects, row, members)
+        if (pool := (int(row), *sorted(members.tolist()))) not in self.tried:
+            self.tried[pool] = likeness(self._effects, row, members)
+        return self.tried[pool]
+
+    def _is_pool(self, row: int, members: Index, enough: float) -> bool:
         if len(members) < 2:
             return False
-        near, chance = likeness(self._effects, row, members)
+        near, chance = self._likeness(row, members)
         if -np.log2(chance) + (self._hints[row] if chance < 1 else 0) >= enough + self._handicap:
             return True
         return near and (bool(self._worded[row]) or self._adds_up_elsewhere(row, members))
@@ -432,6 +448,8 @@ def _subtotals(columns: list[Addends], hints: Array) -> Index:
 
 def _convincing(runs: Runs, hints: Array) -> tuple[Index, float]:
     """Subtotals follow one another, each run starting after the last subtotal, so they are judged as chains."""
+    if not len(runs.rows):
+        return runs.rows, 0.0
     n_rows = len(hints)
     chains: dict[int, tuple[float, int]] = {}  # by last row: the evidence, and the first row
     starts = dict(zip(runs.rows.tolist(), runs.starts.tolist(), strict=True))

@@ -49,6 +49,9 @@ class Runs(NamedTuple):
     bits: Array
 
 
+_NO_RUNS = Runs(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
+
+
 def group_sums(columns: list[Addends], groups: Index) -> tuple[Index, Array]:
     """The rows that add up the rest of their group, of at least two, and the evidence for each."""
     n_members = np.bincount(groups) - 1
@@ -77,7 +80,7 @@ def run_sums(columns: list[Addends]) -> Runs:
         (column.values for column in columns if not column.rounding and column.grain >= 1), np.zeros(1)
     )
     if len(counts) == 1 or counts.min() < 0:
-        return Runs(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
+        return _NO_RUNS
     before = np.cumsum(counts) - counts
     rows = np.flatnonzero((counts > 0) & (before >= counts))
     starts = np.searchsorted(before, before[rows] - counts[rows])  # taking in any leading rows of no events
@@ -87,6 +90,8 @@ def run_sums(columns: list[Addends]) -> Runs:
             rows, rows - starts
         )
         rows, starts = rows[equal], starts[equal]
+        if not len(rows):
+            return _NO_RUNS
     n_members = rows - starts
     # Any length of run would do, so only the last member's size has to fit. A repeated row shows nothing.
     return Runs(rows, starts, np.where(n_members > 1, _bits(columns, rows, n_members, n_members), 0.0))

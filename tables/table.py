@@ -196,9 +196,9 @@ def load_groups(source: Source, family: str, by: str, options: TableOptions = _D
         checked = _check(source, family, options, True, by)
         assert checked.by is not None
         codes, names = checked.by.categories
+        set_aside = np.isin(checked.input.reasons, [Reason.SUMMARY, Reason.EXCLUDED])
         for name, at in zip(names, checked.by.members(), strict=True):
-            set_aside = np.isin(checked.input.reasons[at], [Reason.SUMMARY, Reason.EXCLUDED]).all()
-            if not name or set_aside:
+            if not name or set_aside[at].all():
                 continue
             try:
                 tables[name] = _table(checked, at, f"{checked.sheet.source}, group {quoted(name)}")

@@ -17,7 +17,7 @@ from shrinklab.tables.labels import ask_for_labels, excluded_rows, find_labels, 
 from shrinklab.tables.layout import Layout
 from shrinklab.tables.numerals import NumberReader
 from shrinklab.tables.options import TableOptions, each_of, flag, typed_flag
-from shrinklab.tables.predictors import Predictor, Term, fitted_predictors, read_predictor
+from shrinklab.tables.predictors import Predictor, Term, fitted_predictors, read_predictors
 from shrinklab.tables.summaries import SummarySearch
 from shrinklab.tables.words import counted
 
@@ -98,7 +98,8 @@ def check_sheet(
         label = sheet.columns[header.named(str(options.unit), "--unit")] if options.unit != "" else None
     elif kind.rows_are_units and options.unit != "":
         label, repeating = _guess_label(sheet, layout, columns, spare, by_column, cluster)
-    sheet, spare = replace(sheet, label=label), [column for column in spare if column is not label]
+    if label is not None:
+        sheet, spare = replace(sheet, label=label), [column for column in spare if column is not label]
 
     reader = NumberReader(sheet, options.decimal, each_of(options.missing))
     if "trials" in form.roles and "outcome" in columns:
@@ -131,7 +132,10 @@ def check_sheet(
 
     at = active[~incomplete[active]] if not incomplete[active].all() else active
     predictors, notes = _read_predictors(reader, named, spare, options, terms, at, kind.rows_are_units)
-    gaps += [(predictor.column, np.isnan(predictor.values)) for predictor in predictors]
+    complete = [each for each in predictors if each.complete]
+    # One complete column stands for them all: it shows that no row is without numbers.
+    gappy = [each for each in predictors if not each.complete] + complete[:1]
+    gaps += [(predictor.column, np.isnan(predictor.values)) for predictor in gappy]
     missing = _missing_rows(sheet, gaps, ~excluded & ~summaries, options.drop_missing)
     reasons = np.select([excluded, summaries, missing], [Reason.EXCLUDED, Reason.SUMMARY, Reason.MISSING], 0)
     reasons[weightless] = Reason.NO_WEIGHT
@@ -320,8 +324,8 @@ def _read_predictors(
     sheet, header = reader.sheet, Header.of(reader.sheet)
     if terms is not None:
         return fitted_predictors(reader, terms, at), []
-    names = () if options.categories is None else options.categories
-    categories = [sheet.columns[place] for place in header.several(names, "--categories")]
+    listed = () if options.categories is None else options.categories
+    categories = [sheet.columns[place] for place in header.several(listed, "--categories")]
     by_default = named is None and not rows_are_units
     if unused := [
         column.name for column in categories if column not in (spare if by_default else named or ())
@@ -334,11 +338,12 @@ def _read_predictors(
         if sheet.label is not None:
             notes.append(f"Not used as a predictor, being the rows' labels: {quoted(sheet.label.name)}.")
     else:
-        predictors = [
-            read_predictor(reader, each, at, as_text=each in categories or None) for each in named or ()
-        ]
-    used = pd.Index([each.column.name for each in predictors])
-    if not used.is_unique:
+        predictors = read_predictors(
+            reader, named or [], [each in categories or None for each in named or ()], at
+        )
+    names = [each.column.name for each in predictors]
+    if len(set(names)) < len(names):
+        used = pd.Index(names)
         raise InputError(
             f"{sheet.source} has several columns named {quoted(used[used.duplicated()][0])}. Rename one."
         )
