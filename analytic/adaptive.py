@@ -11,6 +11,7 @@ from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.inference.averaging import Average, Choice, Evidence, average
 from shrinklab.analytic.likelihoods.base import Likelihood, UnitLikelihood
 from shrinklab.analytic.likelihoods.regression import Ridge
+from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.populations.shaped import MOST_COVARIATES, Shaped
 from shrinklab.analytic.populations.shapes import SHAPES, STANDARD, Shape
 from shrinklab.analytic.settings import Settings
@@ -105,11 +106,14 @@ def evidence_of(table: Evidence, direction: float) -> dict[str, float]:
     }
 
 
-def with_trend_only(data: UnitLikelihood, settings: Settings) -> Estimate:
-    """The step between `exact` and `adaptive` for one table: the standard shape, with a trend."""
+def with_trend_only(data: UnitLikelihood, settings: Settings) -> Mixture:
+    """The step between `exact` and `adaptive` for one table: the standard shape, with a trend.
+
+    Its components are not merged, so it serves for the moments of units with data.
+    """
     population, choices = (
         Shaped(data, [STANDARD]),
         [Choice(STANDARD, False, 0.0), Choice(STANDARD, True, 1.0)],
     )
     found = average(population, population.frames[0], choices, settings.hyperprior, None, settings.seed)
-    return parametric.sampled(population, [found])
+    return population.fitted(found.unit_nodes).own_posterior(data)

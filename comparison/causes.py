@@ -53,11 +53,11 @@ def _with_trend(standard: Array, recommended: Fit, settings: Settings) -> Array:
         return standard
     assert isinstance(data, UnitLikelihood)
     found = (
-        multilevel.with_trend_only(data, settings)
+        multilevel.with_trend_only(data, settings).posterior
         if isinstance(data, Multilevel)
         else with_trend_only(data, settings)
     )
-    trended = found.posterior.take(data.distinct()[0])
+    trended = found.take(data.distinct()[0])
     with np.errstate(invalid="ignore"):
         gap = trended.mean - standard[0]
         variance = chance * trended.sd**2 + (1 - chance) * standard[1] ** 2 + chance * (1 - chance) * gap**2
