@@ -32,20 +32,19 @@ def merged(mixture: Mixture, data: UnitLikelihood) -> Mixture:
         for index, table in enumerate(data.tables())
     ]
     labels, points = np.stack([each[0] for each in found]), np.array([each[1] for each in found])
-    members = (labels[..., None] == np.arange(labels.max() + 1)).astype(float)
+    n_groups = int(labels.max()) + 1
     examples, kind = data.distinct() if data.n_tables == 1 else (np.arange(data.n_units), slice(None))
-    weights, means, variances = np.empty((3, data.n_tables, len(examples), members.shape[-1]))
+    weights, means, variances = np.empty((3, data.n_tables, len(examples), n_groups))
     for block in blocks(len(examples), data.n_tables * mixture.n_components):
         shares, kernel = mixture.parts(examples[block])
         centre = np.vecdot(shares, kernel.mean)[..., None]
         gaps = kernel.mean - centre
-        weights[:, block] = total = shares @ members
-        total = np.maximum(total, TINY)
-        offset = (shares * gaps) @ members / total
-        means[:, block] = centre + offset
-        variances[:, block] = np.maximum(
-            (shares * (gaps**2 + kernel.variance)) @ members / total - offset**2, 0
+        total, first, second = _by_group(
+            labels, n_groups, shares, shares * gaps, shares * (gaps**2 + kernel.variance)
         )
+        weights[:, block], total = total, np.maximum(total, TINY)
+        offset = first / total
+        means[:, block], variances[:, block] = centre + offset, np.maximum(second / total - offset**2, 0)
     shared = ~np.isnan(points)
     means[shared, :, 0], variances[shared, :, 0] = points[shared, None], 0
     kernel = data.conjugate(np.clip(means, *data.scale.ends, out=means), variances)
@@ -55,6 +54,17 @@ def merged(mixture: Mixture, data: UnitLikelihood) -> Mixture:
         if len(examples) == data.n_units and data.n_tables > 1
         else whole.take(np.arange(len(examples))[kind])
     )
+
+
+def _by_group(labels: Index, n_groups: int, *arrays: Array) -> list[Array]:
+    """Each of the (tables, units, components) `arrays`, summed over the components of each group."""
+    arrays = np.broadcast_arrays(labels[:, None], *arrays)[1:]
+    starts = n_groups * np.arange(arrays[0][..., 0].size).reshape(len(labels), -1, 1)
+    slots = (starts + labels[:, None]).ravel()
+    return [
+        np.bincount(slots, each.ravel(), starts.size * n_groups).reshape(len(labels), -1, n_groups)
+        for each in arrays
+    ]
 
 
 def _groups(mixture: Mixture, table: int, probes: Index, most: int) -> tuple[Index, float]:
@@ -69,7 +79,7 @@ def _groups(mixture: Mixture, table: int, probes: Index, most: int) -> tuple[Ind
     shared, point = _shared_point(kernel.mean, kernel.variance)
 
     def best_split(members: Index) -> tuple[float, Index, Index]:
-        values, shares = features[:, members], weights[:, members]
+        values, shares = features.take(members, axis=1), weights.take(members, axis=1)
         gaps = values - (np.vecdot(shares, values) / np.maximum(shares.sum(axis=1), TINY))[:, None]
         squares = np.vecdot(shares * gaps, gaps)
         above = gaps[squares.argmax()] > 0

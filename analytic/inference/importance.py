@@ -70,7 +70,7 @@ class Stream:
     def _probe(self, x: Array) -> Array:
         table, fitted = self.candidate.frame.table, self.candidate.fitted(x)
         with np.errstate(all="ignore"):
-            _, shares, prior = fitted.by_node(table, self.probes)
+            shares, prior = fitted.shares_by_node(table, self.probes)
             kernel = table.update(prior, self.probes)
             means, variances = (
                 np.broadcast_to(values[0], (len(self.probes), prior.mean.shape[-1])).reshape(

@@ -16,15 +16,19 @@ from shrinklab.analytic.kernels import Beta, Kernel
 from shrinklab.analytic.likelihoods.base import UnitLikelihood
 from shrinklab.analytic.likelihoods.binomial import Binomial, clopper_pearson
 from shrinklab.analytic.likelihoods.checks import require
+from shrinklab.analytic.likelihoods.curves import hermite, stretched_trapezoid
 from shrinklab.analytic.likelihoods.integration import integrate_units
+from shrinklab.analytic.likelihoods.shifted_beta import ShiftedBeta
 from shrinklab.analytic.mixture import Units
 from shrinklab.analytic.numerics.special import log_choose
 from shrinklab.analytic.scales import SHARES
 
-_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
-# Hermite's rule is good to about five digits for a posterior this narrow on the logit. Beyond this
-# concentration its sums lose theirs.
-_WIDEST_BELL, _MOST_CONCENTRATED = 0.5, 1e6
+# Up to each width of a posterior on the logit, the series and then each rule is good to about five digits.
+_WIDEST_SERIES = 0.375
+_RULES = {0.18: hermite(7), 0.4: hermite(11), 1.0: stretched_trapezoid(15, 0.45, 2.5)}
+# Beyond the first concentration, the prior's density loses those digits to its plain formula. Beyond the second,
+# so do the rules' sums.
+_CONCENTRATED, _MOST_CONCENTRATED = 1e6, 1e10
 
 
 class CaseMixBinomial(UnitLikelihood):
@@ -101,24 +105,39 @@ class CaseMixBinomial(UnitLikelihood):
             theta, *(each[:, units, None] for each in (self.events, self.trials, self.risk))
         )
 
+    def quick_log_marginal(self, prior: Kernel, units: Units) -> Array:
+        return self._by_cheapest_rule(prior, units, _WIDEST_SERIES)[0]
+
     def _integrated(self, prior: Kernel, units: Units) -> tuple[Array, Array, Array]:
-        """The general rule is ten times slower than Hermite's, so it is kept for the cells that need it."""
+        logs, mean, variance = self._by_cheapest_rule(prior, units, 0.0)
+        return logs, mean, variance
+
+    def _by_cheapest_rule(self, prior: Kernel, units: Units, widest_series: float) -> Array:
+        """Each cell's log marginal, mean and variance. The series gives only the first."""
         assert isinstance(prior, Beta)
         events, trials, risk = (each[:, units, None] for each in (self.events, self.trials, self.risk))
         with np.errstate(all="ignore"):
-            found, width = _by_hermite(events, trials, risk, prior.mean * prior.size, prior.rest * prior.size)
-        events, trials, risk, mean, rest, size = np.broadcast_arrays(
-            events, trials, risk, prior.mean, prior.rest, prior.size
-        )
-        unmoved = np.isinf(size) | (trials == 0)
-        kept = Beta(mean[unmoved], rest[unmoved], size[unmoved])
-        logs = _log_likelihood(kept.mean, events[unmoved], trials[unmoved], risk[unmoved])
-        found[:, unmoved] = logs, kept.mean, kept.variance
-        hard = ~unmoved & ~((width < _WIDEST_BELL) & (size < _MOST_CONCENTRATED))
-        if hard.any():
-            cells = (each[hard][None, :, None] for each in (events, trials, risk, mean, rest, size))
-            found[:, hard] = np.reshape(_by_general_rule(*cells), (3, -1))
-        return found[0], found[1], found[2]
+            a, b = prior.mean * prior.size, prior.rest * prior.size
+            posterior = ShiftedBeta.of(events, trials, risk, a, b, prior.size)
+            width = np.where((prior.size < _MOST_CONCENTRATED) & (trials > 0), posterior.width, np.inf)
+            found, left = np.zeros((3, *width.shape)), ~(width < widest_series)
+            if not left.all():
+                found[0] = posterior.log_area()
+            for widest, rule in _RULES.items():
+                if (cells := left & (width < widest)).any():
+                    found[:, cells], left = posterior[cells].moments(rule), left & ~cells
+            constant = log_choose(events, trials - events) + events * np.log(risk)
+            peak = posterior.log_peak() + constant
+            peak -= special.gammaln(a) + special.gammaln(b) - special.gammaln(prior.size)
+        columns = np.broadcast_arrays(events, trials, risk, prior.mean, prior.rest, prior.size)
+        if (cells := ~left & (prior.size >= _CONCENTRATED)).any():
+            level, chosen = np.log(posterior.odds[cells]), [each[cells] for each in columns]
+            peak[cells] = _log_likelihood(special.expit(level), *chosen[:3])
+            peak[cells] += Beta(*chosen[3:]).line_log_density(level)
+        found[0] += np.where(left, 0.0, peak)
+        if left.any():
+            found[:, left] = _by_general_rule(*(each[left][None, :, None] for each in columns))[:, 0, :, 0]
+        return found
 
 
 def _log_likelihood(theta: Array, events: Array, trials: Array, risk: Array) -> Array:
@@ -126,39 +145,15 @@ def _log_likelihood(theta: Array, events: Array, trials: Array, risk: Array) -> 
     return log_choose(events, trials - events) + both - trials * np.log1p((risk - 1) * theta)
 
 
-def _by_hermite(events: Array, trials: Array, risk: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    """The log marginal, mean and variance under Beta(a, b), stacked; and the posterior's width on the logit."""
-    size, up, down = a + b, a + events, b + (trials - events)
-    # The odds at the mode solve a quadratic.
-    linear = size + trials * risk - up * (1 + risk)
-    root = np.sqrt(linear**2 + 4 * up * down * risk) + np.abs(linear)
-    odds = np.where(linear > 0, 2 * up / root, root / (2 * down * risk))
-    width = (size * odds / (1 + odds) ** 2 + trials * risk * odds / (1 + risk * odds) ** 2) ** -0.5
-
-    def log_divisor(at: Array) -> Array:
-        return size * np.log1p(at) + trials * np.log1p(risk * at)
-
-    divisor, mode, sums = log_divisor(odds), odds / (1 + odds), np.zeros((3, *odds.shape))
-    # The middle point is the mode, and the others mirror each other about it.
-    sums[0] = _WEIGHTS[len(_POINTS) // 2]
-    for point, weight in zip(_POINTS[_POINTS > 0], _WEIGHTS[_POINTS > 0], strict=True):
-        factor, rise = np.exp(width * point), up * width * point
-        level = divisor + (point**2 / 2 + np.log(weight))
-        for at, log_rest in ((odds * factor, level + rise), (odds / factor, level - rise)):
-            mass, gap = np.exp(log_rest - log_divisor(at)), at / (1 + at) - mode
-            sums[0] += mass
-            mass *= gap
-            sums[1] += mass
-            sums[2] += mass * gap
-    peak = up * np.log(odds) - divisor
-    constant = log_choose(events, trials - events) + events * np.log(risk) - special.betaln(a, b)
-    shift, square = sums[1:] / sums[0]
-    return np.stack([constant + peak + np.log(sums[0] * width), mode + shift, square - shift**2]), width
-
-
-def _by_general_rule(events: Array, trials: Array, risk: Array, *prior: Array) -> tuple[Array, Array, Array]:
-    share = (events + 0.5) / (trials + 1)
-    own = special.logit(share) - np.log(risk), trials * share * (1 - share)
-    return integrate_units(
-        Beta(*prior), lambda theta: _log_likelihood(theta, events, trials, risk), SHARES, own
-    )
+def _by_general_rule(events: Array, trials: Array, risk: Array, *shapes: Array) -> Array:
+    """For (1, cells, 1) arrays. It is ten times slower than the others, and needless where the prior stays as it is."""
+    prior = Beta(*shapes)
+    found = np.stack([_log_likelihood(prior.mean, events, trials, risk), prior.mean, prior.variance])
+    if (moved := (np.isfinite(prior.size) & (trials > 0))[0, :, 0]).any():
+        events, trials, risk = (each[:, moved] for each in (events, trials, risk))
+        share = (events + 0.5) / (trials + 1)
+        own = special.logit(share) - np.log(risk), trials * share * (1 - share)
+        found[:, :, moved] = integrate_units(
+            prior[:, moved], lambda theta: _log_likelihood(theta, events, trials, risk), SHARES, own
+        )
+    return found

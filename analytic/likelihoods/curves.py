@@ -94,17 +94,25 @@ class Curves:
             rows * N_PIECES,
         )
         mode, width = self._mode(first, origin, reach)
-        logs = np.empty((len(rule[0]), len(rows)))
-        for row, point, log_weight in zip(logs, *rule, strict=True):
-            z = mode + width * point
-            gap, value, slope, bend = self._piece(first, origin + reach * z)
-            row[:] = value + gap * (slope + gap * bend) - z * z / 2 + log_weight
+        (points, log_weights), start, step = rule, origin + reach * mode, reach * width
+        # The prior's log density is a parabola in the rule's points.
+        powers = np.column_stack([log_weights, np.full(len(points), -0.5), -points, -(points**2) / 2])
+        logs = powers @ np.stack([np.ones(len(rows)), mode**2, mode * width, width**2])
+        for row, point in zip(logs, points, strict=True):
+            gap, value, slope, rise = self._piece(first, start + step * point)
+            rise *= gap
+            rise += slope
+            rise *= gap
+            rise += value
+            row += rise
         highest = logs.max(axis=0)
         logs -= highest
         masses = np.exp(logs, out=logs)
         total = masses.sum(axis=0)
         log_marginal = highest + np.log(total * width) - LOG_2PI / 2
-        mass, first_moment, second_moment = (windows * rule[0] ** np.arange(3)[:, None, None]) @ masses
+        if not len(windows):
+            return log_marginal[None]
+        mass, first_moment, second_moment = (windows * points ** np.arange(3)[:, None, None]) @ masses
         shift = first_moment / np.maximum(mass, TINY)
         spread = np.sqrt(np.maximum(second_moment / np.maximum(mass, TINY) - shift**2, 0))
         return np.vstack(
@@ -113,26 +121,28 @@ class Curves:
 
     def _piece(self, first: Index, place: Array) -> tuple[Array, ...]:
         """How far each place is from the middle of its piece, and that piece's three coefficients."""
-        nearest = np.rint(place).clip(0, N_PIECES - 1)
-        at = first + nearest.astype(np.intp)
+        nearest = np.rint(place)
+        at = nearest.clip(0, N_PIECES - 1, out=nearest).astype(np.intp)
+        at += first
         return place - nearest, *(part.take(at, mode="clip") for part in self.pieces)
 
     def _mode(self, first: Index, origin: Array, reach: Array) -> tuple[Array, Array]:
         """Newton's method, from where a normal likelihood would put it. A step that turns back is kept shorter."""
         mode = (MIDDLE_PIECE - origin) * reach / (reach**2 + PIECES_PER_SE**2)
-        width, last, leash = np.empty(len(mode)), np.zeros(len(mode)), np.full(len(mode), _LONGEST_STEP)
-        moving = np.arange(len(mode))
+        width, moving = np.empty(len(mode)), np.arange(len(mode))
+        z, scale, last, leash = mode, reach, np.zeros(1), np.full(len(mode), _LONGEST_STEP)
         for _ in range(_MOST_STEPS):
-            z, scale = mode[moving], reach[moving]
-            gap, _, slope, bend = self._piece(first[moving], origin[moving] + scale * z)
+            gap, _, slope, bend = self._piece(first, origin + scale * z)
             variance = 1 / (1 - 2 * np.minimum(bend, 0) * scale**2)
             step, sd = (scale * (slope + 2 * gap * bend) - z) * variance, np.sqrt(variance)
-            leash = np.where(step * last < 0, leash / 2, leash)
+            leash[step * last < 0] /= 2
             limit = leash * np.maximum(sd, PIECES_PER_SE / scale)
             last = np.minimum(np.maximum(step, -limit), limit)
-            mode[moving], width[moving] = z + last, sd
+            z = z + last
+            mode[moving], width[moving] = z, sd
             going = np.flatnonzero(np.abs(last) > _SETTLED * sd)
             if not len(going):
                 break
-            moving, last, leash = moving[going], last[going], leash[going]
+            moving, first, origin = moving[going], first[going], origin[going]
+            z, scale, last, leash = z[going], scale[going], last[going], leash[going]
         return mode, width

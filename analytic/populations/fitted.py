@@ -118,12 +118,11 @@ class FittedPopulation:
     def _living(self, prior: Kernel) -> Kernel:
         return prior if self._live.all() else prior.each(lambda values: values[..., self._live])
 
-    def _shares_and_priors(self, data: UnitLikelihood, units: Units) -> tuple[Array, Kernel]:
-        """The posterior shares of `by_node`, which a lone component has without any integration; the live priors."""
+    def shares_by_node(self, data: UnitLikelihood, units: Units) -> tuple[Array, Kernel]:
+        """`by_node` less the probabilities, so a lone component needs no integration."""
         if self.shares.shape[1] == 1:
             return np.ones((1, 1, *self.shares.shape[1:])), self.priors(data, units)
-        _, shares, prior = self.by_node(data, units)
-        return shares, self._living(prior)
+        return self.by_node(data, units)[1:]
 
     def by_node(
         self, data: UnitLikelihood, units: Units, *, quick: bool = True
@@ -158,17 +157,18 @@ class FittedPopulation:
         return Mixture(data.shape, count, partial(self._own_parts, data))
 
     def _own_parts(self, data: UnitLikelihood, units: Units) -> tuple[Array, Kernel]:
-        shares, prior = self._shares_and_priors(data, units)
+        shares, prior = self.shares_by_node(data, units)
         weights = shares * self.weights[:, None, None]
-        return data.posterior_parts(weights.reshape(*weights.shape[:2], -1)[..., self._live], prior, units)
+        weights = weights.reshape(*weights.shape[:2], -1)[..., self._live]
+        return data.posterior_parts(weights, self._living(prior), units)
 
     def draw_own(self, data: UnitLikelihood, units: Index, picks: Index, rng: np.random.Generator) -> Array:
         """For one table, as (units, picks): a draw from each unit's posterior at each of the nodes `picks`."""
         drawn, places = np.empty((len(units), len(picks))), np.cumsum(self._live) - 1
         for block in blocks(len(units), max(len(picks), self.shares.size)):
-            shares, prior = self._shares_and_priors(data, units[block])
+            shares, prior = self.shares_by_node(data, units[block])
             columns = places[_random_columns(shares[0], picks, len(drawn[block]), rng)]
-            drawn[block] = _at_columns(data.update(prior, units[block]), columns).draw(rng)[0]
+            drawn[block] = _at_columns(data.update(self._living(prior), units[block]), columns).draw(rng)[0]
         return drawn
 
     def update(self, new: UnitLikelihood) -> Mixture:

@@ -73,7 +73,7 @@ class Shaped(Parametric[UnitLikelihood]):
         return merged(mixture, self.data) if nodes.weights.shape[1] > 1 else mixture
 
     def shrinkage(self, nodes: Nodes, units: Units) -> Array:
-        _, shares, prior = self.fitted(nodes).by_node(self.data, units)
+        shares, prior = self.fitted(nodes).shares_by_node(self.data, units)
         noise = self.data.unit_variance(prior.mean)
         factors = noise / np.maximum(noise + self.data.precision[:, units, None] * prior.variance, TINY)
         weights = shares * nodes.weights[:, None, None]
@@ -90,7 +90,7 @@ class Shaped(Parametric[UnitLikelihood]):
         return self.fitted(nodes.picked(used)).draw_own(self.data, units, picks, rng)
 
     def cdf_by_node(self, nodes: Nodes, units: Index, points: Array) -> Array:
-        _, shares, prior = self.fitted(nodes).by_node(self.data, units)
+        shares, prior = self.fitted(nodes).shares_by_node(self.data, units)
         below = self.data.update(prior, units).cdf(points[None, :, None])
         return (shares * below.reshape(1, len(units), -1, nodes.weights.shape[1])).sum(axis=2)[0]
 

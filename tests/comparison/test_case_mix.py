@@ -9,6 +9,7 @@ from scipy import special, stats
 import shrinklab
 from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.kernels import Beta
+from shrinklab.analytic.likelihoods.binomial import Binomial
 from shrinklab.analytic.likelihoods.case_mix import CaseMixBinomial
 from shrinklab.tables.table import load_table
 
@@ -21,7 +22,7 @@ HOSPITALS = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize("size", [0.8, 12, 400, 1e7])
+@pytest.mark.parametrize("size", [0.8, 5, 12, 60, 400, 1e7])
 def test_each_unit_is_integrated_rightly(size):
     data = CaseMixBinomial([0, 3, 40, 900, 7], [5, 20, 90, 1000, 7], [2, 1, 60, 500, 3], 0.3)
     prior = Beta(*(np.full((1, 1, 1), value) for value in (0.3, 0.7, size)))
@@ -34,11 +35,25 @@ def test_each_unit_is_integrated_rightly(size):
     sd = np.sqrt((masses * (theta - mean[:, None]) ** 2).sum(axis=1) / total)
     reached, found = total > 1e-100, data.update(prior, slice(None))
     assert reached.sum() >= 4
-    assert_allclose(data.log_marginal(prior, slice(None)).ravel()[reached], np.log(total[reached]), atol=1e-4)
+    for marginal in (data.log_marginal, data.quick_log_marginal):
+        assert_allclose(marginal(prior, slice(None)).ravel()[reached], np.log(total[reached]), atol=1e-4)
     assert (
         np.abs([(found.mean.ravel() - mean) / sd, found.variance.ravel() ** 0.5 / sd - 1])[:, reached].max()
         < 1e-3
     )
+
+
+@pytest.mark.parametrize("size", [9e5, 2e6, 9e9, 2e10, np.inf])
+def test_a_narrow_prior_keeps_its_digits(size):
+    """At the common case mix there are formulas."""
+    events, trials = np.array([0, 3, 40, 290]), np.array([5, 20, 90, 1000])
+    data, plain = CaseMixBinomial(events, trials, 0.3 * trials, 0.3), Binomial(events, trials)
+    prior = Beta(*(np.full((1, 1, 1), value) for value in (0.3, 0.7, size)))
+    for marginal in (data.log_marginal, data.quick_log_marginal):
+        assert_allclose(marginal(prior, slice(None)), plain.log_marginal(prior, slice(None)), atol=1e-5)
+    found, expected = data.update(prior, slice(None)), plain.update(prior, slice(None))
+    assert_allclose(found.mean, expected.mean, rtol=1e-8)
+    assert_allclose(found.variance, expected.variance, rtol=1e-4)
 
 
 def test_with_one_case_mix_it_is_the_plain_binomial():

@@ -37,8 +37,6 @@ WIDEST_POOLED_RATIO = 250
 WEAK_PRIOR = Hyperprior(
     "half-normal", (1.0,), other=(0.0, float(np.log(WIDEST_POOLED_RATIO) / special.ndtri(0.975)))
 )
-# More priors than this are a sample, whose own error is far above a rough rule's.
-_MOST_FINE_PRIORS = 64
 _SHORTCUT = "--likelihood normal adds 0.5 to the cells instead, which biases the answer"
 
 
@@ -53,6 +51,8 @@ class TwoArms(UnitLikelihood):
     no_effect = 0.0
     parts_per_prior = len(WINDOW_CENTRES)
     densities = "two-arms"
+    # More priors than this are a sample, whose own error is far above a rough rule's.
+    most_fine_priors = 64
 
     def __init__(
         self,
@@ -146,6 +146,12 @@ class TwoArms(UnitLikelihood):
         distinct.curves = self.curves.take(seen[examples])
         return distinct, counts.astype(float)
 
+    def binned(self) -> tuple[Self, Array]:
+        """These rows only place a search or weigh a sample, so the rough rule serves however few the priors."""
+        rows, counts = self.collapsed()
+        rows.most_fine_priors = 0
+        return rows, counts
+
     # What zero cells leave open.
 
     @cached_property
@@ -201,7 +207,7 @@ class TwoArms(UnitLikelihood):
         seen, rows, mean, sd = np.broadcast_arrays(
             self.informative[:, units, None], rows, prior.mean, np.sqrt(prior.variance)
         )
-        rule, count = FINE if mean.shape[-1] <= _MOST_FINE_PRIORS else rough, len(centres)
+        rule, count = FINE if mean.shape[-1] <= self.most_fine_priors else rough, len(centres)
         found = np.zeros((1 + 3 * count, *mean.shape))
         if count:
             # A trial that says nothing keeps its prior.

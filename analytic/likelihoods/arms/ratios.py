@@ -60,14 +60,26 @@ def _log_sum_over_tables(theta: Array, a: Array, b: Array, c: Array, d: Array) -
         start = np.maximum(np.rint(middle) - stride * (_TERMS // 2), fewest)
     moves = start + stride * np.arange(count).reshape(-1, *[1] * theta.ndim)
     possible, moves = moves <= most, np.minimum(moves, most)
-    # Each cell's factorial over its new one, as a rising factorial, which keeps its digits in huge arms.
-    log_ways = -sum(
-        np.sign(gain) * log_rising_each(cell + 1 + np.minimum(gain, 0), np.abs(gain))
-        for cell, gain in ((a, moves), (b, -moves), (c, -moves), (d, moves))
-    )
+    least = moves.min(axis=(0, -1))[..., None]
+    places = (moves - least).astype(np.intp)
+    if (span := int(places.max()) + 1) < count * moves.shape[-1]:
+        # Neighbouring ratios sum over mostly the same tables.
+        ways = _log_ways(np.minimum(least + np.arange(span), most), a, b, c, d)
+        log_ways = np.take_along_axis(ways[None], places, -1)
+    else:
+        log_ways = _log_ways(moves, a, b, c, d)
     logs = np.where(possible, log_ways, -np.inf) + moves * theta
     highest = logs.max(axis=0)
     return highest + np.log(stride * np.exp(logs - highest).sum(axis=0))
+
+
+def _log_ways(moves: Array, a: Array, b: Array, c: Array, d: Array) -> Array:
+    """Each cell's factorial over its new one, as a rising factorial, which keeps its digits in huge arms."""
+    first, *others = (
+        np.sign(gain) * log_rising_each(cell + 1 + np.minimum(gain, 0), np.abs(gain))
+        for cell, gain in ((a, moves), (b, -moves), (c, -moves), (d, moves))
+    )
+    return -sum(others, first)
 
 
 class RiskRatios(TwoArms):
