@@ -73,13 +73,13 @@ class Counted(Members):
     def _starts(self) -> Index:
         return np.append(0, np.cumsum(self.lengths))
 
-    def by_unit(self, values: Array, units: slice = slice(None)) -> Array:
-        """Sums over the rows of each of `units`."""
+    def by_unit(self, values: Array, units: slice = slice(None), operation: np.ufunc = np.add) -> Array:
+        """Sums, or another `operation`, over the rows of each of `units`."""
         starts = self._starts[:-1][units]
         return (
             values
             if values.shape[-1] == len(starts)
-            else np.add.reduceat(values, starts - starts[0], axis=-1)
+            else operation.reduceat(values, starts - starts[0], axis=-1)
         )
 
     def by_row(self, values: Array, units: slice = slice(None)) -> Array:
@@ -144,7 +144,8 @@ class Counted(Members):
         mean, (points, log_weights) = self.mean(odds), fineness.rule
         powers = np.concatenate(fineness.windows * points ** np.arange(3)[:, None, None])
         logs, moments = np.empty(mode.shape), np.empty((*mode.shape[:2], len(powers), mode.shape[2]))
-        fitted = np.empty((2, len(mode), self.work if self._varies_within else 0))
+        learning = self._varies_within and prior.covariance is not None
+        fitted = np.empty((2, len(mode), self.work if learning else 0))
         for rows, units in self._blocks(mode[..., 0].size * len(points)):
             steps = width[..., None, units] * points[:, None]
             finite = np.minimum(steps, _FURTHEST)
@@ -157,7 +158,7 @@ class Counted(Members):
             masses /= total
             logs[..., units] = (highest + np.log(total))[:, :, 0] + np.log(width[..., units] / sd[..., units])
             moments[..., units] = powers @ masses
-            if self._varies_within:
+            if learning:
                 shares = shares_of((logs[..., units] + base[..., units]).mT, prior)[1].mT
                 fitted[..., rows] = averages(masses * shares[:, :, None])
         mass, first, second = np.split(np.moveaxis(moments, -1, 1), 3, axis=-1)
@@ -166,7 +167,7 @@ class Counted(Members):
         spread = np.sqrt(np.maximum(second / mass - shift**2, 0))
         windows = np.stack([mass, ((mode - centre) / sd).mT[..., None] + unit * shift, unit * spread])
         met = by_moments((logs + base - LOG_2PI / 2).mT, windows, prior, variance)
-        return self._with_slopes(met, prior, *fitted) if self._varies_within else met
+        return self._with_slopes(met, prior, *fitted) if learning else met
 
     def drift(self, doubt: Array, mean: Array) -> Array:
         """The shift along the line that moves a row's mean outcome as this variance of its logit or log does."""
@@ -175,7 +176,7 @@ class Counted(Members):
     def _with_slopes(self, met: Met, prior: Prior, mean: Array, variance: Array) -> Met:
         weights = self.sizes * variance
         residuals, score = self.events - self.sizes * mean, met.score
-        if prior.covariance.any():
+        if prior.covariance is not None and prior.covariance.any():
             # The likelihood is skewed, so the slopes' mean lies off their mode.
             apart = self.deviations + self.by_row((self.centres - prior.centres).mT)
             skew = weights * self.drift((prior.covariance @ apart * apart).sum(axis=1), mean)
@@ -224,16 +225,28 @@ class Successes(Counted):
 
     def _rises(self, mean: Array, growth: Array, rows: slice, units: slice) -> tuple[Array, _Averages]:
         change = self.by_row(growth, units) * mean[:, :, None]
+        factors = 1 + change
 
         def averages(masses: Array) -> tuple[Array, Array]:
-            rest = (1 - mean)[:, :, None] / (1 + change)
-            weighted = self.by_row(masses, units) * rest
-            first, second = weighted.sum(axis=(1, 2)), np.einsum("ncqr,ncqr->nr", weighted, rest)
+            inverse, rest = 1 / factors, 1 - mean
+            weighted = self.by_row(masses, units) * inverse
+            first = (rest * weighted.sum(axis=2)).sum(axis=1)
+            second = (rest**2 * np.einsum("ncqr,ncqr->ncr", weighted, inverse)).sum(axis=1)
             return 1 - first, np.maximum(first - second, 0)
 
+        if self._is_binary:
+            # One log for a unit, not one for each row. Its factors lie on one side of 1, so an overflow shows.
+            with np.errstate(over="ignore", under="ignore"):
+                products = self.by_unit(factors, units, np.multiply)
+            if products.min() > TINY and products.max() < np.inf:
+                return np.log(products), averages
         logs = np.log1p(change)
         logs *= self.sizes[rows]
         return self.by_unit(logs, units), averages
+
+    @cached_property
+    def _is_binary(self) -> bool:
+        return bool((self.sizes == 1).all())
 
     def log_rest(self, slopes: Array, noise: Array) -> float:
         return self._log_choose

@@ -120,7 +120,7 @@ class FittedMultilevel:
         shares, variances = spreads.components(self.spreads.n_components)
         variance, slopes = shared.variance[..., None] + variances, coefficients[:, 1:-1]
         guess = sites.posterior_mean(mean, variance)
-        prior = Prior(mean, variance, shares, guess, sites.within.centres, slopes, np.zeros(1), spreads.sigma)
+        prior = Prior(mean, variance, shares, guess, sites.within.centres, slopes, None, spreads.sigma)
         return shared, prior, members.meet(prior, fineness)
 
     def _updated(

@@ -62,7 +62,7 @@ class Prior:
     guess: Array  # per component, roughly the posterior mean
     centres: Array  # the covariates at which `mean` is stated
     slopes: Array  # (nodes, covariates)
-    covariance: Array  # of the slopes
+    covariance: Array | None  # of the slopes; None if these units are to teach nothing of them
     noise: Array  # (nodes,)
 
 
