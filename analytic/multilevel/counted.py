@@ -63,7 +63,10 @@ class Counted(Members):
 
     @abstractmethod
     def _rises(self, mean: Array, growth: Array, rows: slice, units: slice) -> tuple[Array, _Averages]:
-        """How much each unit's summed cumulant rises when its rows' odds grow by the share `growth`."""
+        """How much each unit's summed cumulant rises when its rows' odds grow by the share `growth`.
+
+        It may overwrite `growth`, and the averages, which are taken once, may overwrite their masses.
+        """
 
     @property
     def work(self) -> int:
@@ -153,7 +156,8 @@ class Counted(Members):
             z = ((mode[..., units] - centre[..., units])[:, :, None] + steps) / sd[..., None, units]
             masses = self.totals[units] * finite - rises - z * z / 2 + log_weights[:, None]
             highest = masses.max(axis=2, keepdims=True)
-            masses = np.exp(masses - highest)
+            masses -= highest
+            np.exp(masses, out=masses)
             total = masses.sum(axis=2, keepdims=True)
             masses /= total
             logs[..., units] = (highest + np.log(total))[:, :, 0] + np.log(width[..., units] / sd[..., units])
@@ -179,7 +183,7 @@ class Counted(Members):
         if prior.covariance is not None and prior.covariance.any():
             # The likelihood is skewed, so the slopes' mean lies off their mode.
             apart = self.deviations + self.by_row((self.centres - prior.centres).mT)
-            skew = weights * self.drift((prior.covariance @ apart * apart).sum(axis=1), mean)
+            skew = weights * self.drift(np.einsum("ncr,ncr->nr", prior.covariance @ apart, apart), mean)
             residuals, score = residuals - skew, score - self.by_unit(skew)[..., None] * met.kept
         within = self._within(weights, residuals + weights * (prior.slopes @ self.deviations))
         return replace(met, score=score, within=within)
@@ -224,24 +228,30 @@ class Successes(Counted):
         return np.log1p(odds)
 
     def _rises(self, mean: Array, growth: Array, rows: slice, units: slice) -> tuple[Array, _Averages]:
-        change = self.by_row(growth, units) * mean[:, :, None]
-        factors = 1 + change
+        factors = self.by_row(growth, units)
+        factors *= mean[:, :, None]
+        # Many trials would magnify the rounding of 1 plus a small change.
+        logs = None if self._is_binary else np.log1p(factors) * self.sizes[rows]
+        factors += 1
 
         def averages(masses: Array) -> tuple[Array, Array]:
-            inverse, rest = 1 / factors, 1 - mean
-            weighted = self.by_row(masses, units) * inverse
+            inverse, rest, weighted = (
+                np.reciprocal(factors, out=factors),
+                1 - mean,
+                self.by_row(masses, units),
+            )
+            weighted *= inverse
             first = (rest * weighted.sum(axis=2)).sum(axis=1)
             second = (rest**2 * np.einsum("ncqr,ncqr->ncr", weighted, inverse)).sum(axis=1)
             return 1 - first, np.maximum(first - second, 0)
 
-        if self._is_binary:
+        if logs is None:
             # One log for a unit, not one for each row. Its factors lie on one side of 1, so an overflow shows.
             with np.errstate(over="ignore", under="ignore"):
                 products = self.by_unit(factors, units, np.multiply)
             if products.min() > TINY and products.max() < np.inf:
                 return np.log(products), averages
-        logs = np.log1p(change)
-        logs *= self.sizes[rows]
+            logs = np.log(factors)
         return self.by_unit(logs, units), averages
 
     @cached_property

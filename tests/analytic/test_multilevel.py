@@ -163,7 +163,7 @@ def test_counted_rows_match_dense_integration(kind):
     weights /= weights.sum()
 
     found = fit(kind(y, unit, x[:, None]))
-    assert_close(found, *(np.tensordot(weights, each / marginal, 3) for each in (first, second)), 0.03)
+    assert_close(found, *(np.tensordot(weights, each / marginal, 3) for each in (first, second)), 0.02)
     ends = quantiles(slopes, weights.sum(axis=(0, 1)))
     slope = found.hyper_quantiles([0.025, 0.5, 0.975])["slope[x1]"]
     assert np.abs(slope - ends).max() < 0.04 * (ends[2] - ends[0])
@@ -203,7 +203,8 @@ def test_clustered_counts_match_dense_integration(family):
     weights = special.softmax(density)
 
     found = fit(Clustered(family(events, sizes), clusters))
-    assert_close(found, *(np.tensordot(weights, each / total, 3) for each in (first, second)), 0.03)
+    # Expectation propagation overstates the sd of the first unit, with no events in a low cluster, by 2.4%.
+    assert_close(found, *(np.tensordot(weights, each / total, 3) for each in (first, second)), 0.025)
 
 
 def test_the_evidence_for_heavy_tails_matches_dense_integration():
