@@ -1,7 +1,7 @@
 """Text files: the encoding, the separator, and the cells, which Arrow's CSV parser reads."""
 
 import re
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from shrinklab.tables.cells import Column, Sheet, Text, quoted
 from shrinklab.tables.header import TITLE_ROWS, Wanted
 
 _SEPARATORS = ",;\t|"
+_ENDINGS = "\r\n\x1a"
 _TITLE_BYTES = 65_536
 _BLOCK_BYTES = 1 << 24
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -24,8 +25,8 @@ _WESTERN_NOTE = "The file was read as Windows-1252. If labels look wrong, name i
 
 def read_text(data: bytes, name: str, path: Path | None, wanted: Wanted, encoding: str | None) -> Sheet:
     data, notes = _as_utf8(data, name, encoding)
-    lines = islice(_LINE.finditer(data), TITLE_ROWS)
-    head = b"".join(line[0] for line in lines if line.start() < _TITLE_BYTES)
+    lines = takewhile(lambda line: line.start() < _TITLE_BYTES, islice(_LINE.finditer(data), TITLE_ROWS))
+    head = b"".join(line[0] for line in lines)
     if not head.strip():
         raise InputError(f"{name} is empty: it has no rows.")
     try:
@@ -55,9 +56,11 @@ def read_text(data: bytes, name: str, path: Path | None, wanted: Wanted, encodin
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
+    if encoding is None and data.isascii() and b"\0" not in data:  # UTF-16 has zeros
+        return data.rstrip(_ENDINGS.encode()), ()
     text, taken = _decode(data, name, encoding)
     notes = (_WESTERN_NOTE,) if encoding is None and taken == "cp1252" else ()
-    return text.removeprefix("\ufeff").rstrip("\r\n\x1a").encode(), notes
+    return text.removeprefix("\ufeff").rstrip(_ENDINGS).encode(), notes
 
 
 def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:

@@ -1,9 +1,11 @@
 """Columns whose role is in doubt. Each refusal gives the flags for every reading."""
 
 import re
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from shrinklab.analytic.base import Array, Index, InputError
 from shrinklab.tables.cells import Column, Sheet, list_names, matches, quoted
@@ -26,6 +28,7 @@ _NUMBERING = re.compile(
 )
 _WEIGHTS = re.compile(r"(?i)(sampl(e|ing)|survey|case|obs|row|freq|[afp])[ _.]?(weight|wt)s?|weights")
 _AMOUNT = r"[~<>]?\d[\d.,]* ?[a-z][a-z -]*"
+_PADDED = r"0\d+"
 _DATES = ("year", "quarter", "month", "week", "day", "date")
 _FEWEST_CODES = 10  # fewer distinct values make a pattern by chance
 _WIDEST_CODE_STEP = 3
@@ -52,7 +55,15 @@ def _consecutive(distinct: Array) -> bool:
 
 
 def _zero_padded(column: Column, at: Index) -> bool:
-    return column.typed is not None and bool(matches(column.text.take(at[:SAMPLE_ROWS]), r"0\d+").any())
+    return column.typed is not None and bool(matches(column.text.take(at[:SAMPLE_ROWS]), _PADDED).any())
+
+
+def _any_padded(columns: list[Column]) -> bool:
+    """In any row of columns that are plain numbers."""
+    cells = [column.typed for column in columns if column.typed is not None]
+    pieces = chain.from_iterable(getattr(each, "chunks", [each]) for each in cells)
+    joined = pa.chunked_array(list(pieces), pa.large_string())
+    return bool(matches(joined.fill_null(""), _PADDED).any())
 
 
 def _restates_frequency(roles: Roles, values: Array | None, at: Index) -> bool:
@@ -185,15 +196,13 @@ def _beyond_doubt(reader: NumberReader, columns: list[Column], at: Index) -> dic
     for predictors, matrix in plain_predictors(reader, unnamed):
         first = matrix[:, at[:_FEWEST_CODES]]
         fractional = (first != np.rint(first)).any(axis=1)
-        narrow = fractional if fractional.all() else 2 * (np.ptp(matrix, axis=1) + 1) <= len(at)
-        for each, has_fractions, repeats in zip(
-            predictors, fractional.tolist(), narrow.tolist(), strict=True
-        ):
-            column = each.column
-            if has_fractions or (
-                repeats and not (_NUMBERING.fullmatch(column.name) or _zero_padded(column, at))
-            ):
-                found[column] = each
+        found |= {each.column: each for each in compress(predictors, fractional)}
+        if fractional.all():
+            continue
+        repeats = ~fractional & (2 * (np.ptp(matrix, axis=1) + 1) <= len(at))
+        whole = [each for each in compress(predictors, repeats) if not _NUMBERING.fullmatch(each.column.name)]
+        if not _any_padded([each.column for each in whole]):
+            found |= {each.column: each for each in whole}
     return found
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from shrinklab.analytic.base import Array, Index, InputError, Mask
 from shrinklab.tables.cells import UNCALCULATED, Column, Sheet, Text, matches, quoted, to_numpy
+from shrinklab.tables.limits import SAMPLE_ROWS, SHORT_COLUMN
 from shrinklab.tables.options import typed_flag
 
 MISSING = (
@@ -135,6 +136,8 @@ class NumberReader:
         typed: Text = column.typed
         if column.stored is None and self.given != ",":
             with suppress(pa.ArrowInvalid):
+                if len(typed) > SHORT_COLUMN:  # Arrow goes on to the end, and slowly, after a cell has failed
+                    typed[:SAMPLE_ROWS].cast(pa.float64())
                 values = to_numpy(typed.cast(pa.float64()))
                 if any(_SURELY_POINT.fullmatch(cell or "") for cell in typed[:4].to_pylist()):
                     return values
@@ -156,7 +159,8 @@ class NumberReader:
                 )
         valid = readings.valid[mark]
         digits = pc.if_else(valid, readings.text, None)
-        for gap in _OTHER[mark] + " '’":
+        gaps = _OTHER[mark] + " '’"
+        for gap in gaps if pc.any(pc.match_substring_regex(digits, f"[{gaps}]")).as_py() else ():
             digits = pc.replace_substring(digits, gap, "")
         values = to_numpy(pc.replace_substring(digits, mark, ".").cast(pa.float64())) / readings.divisor
         if readings.divisor != 1:

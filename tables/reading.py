@@ -78,7 +78,8 @@ def _as_frame(source: object) -> pd.DataFrame:
 
 
 def _arrow_frame(table: Any) -> pd.DataFrame:
-    return table.to_pandas(use_threads=False, types_mapper=_LONG_INTEGERS.get)
+    gaps = any(column.null_count and column.type in _LONG_INTEGERS for column in table.columns)
+    return table.to_pandas(use_threads=False, types_mapper=_LONG_INTEGERS.get if gaps else None)
 
 
 def _read_bytes(path: Path | None, name: str) -> bytes:
@@ -130,11 +131,13 @@ def _from_frame(frame: pd.DataFrame, name: str, path: Path | None) -> Sheet:
         each for each in places.values() if len(each) >= _MANY_COLUMNS and len(frame) <= limits.SHORT_COLUMN
     ):
         numbers.update(zip(alike, frame.iloc[:, alike].to_numpy().T, strict=True))
+    rest = [place for place in range(frame.shape[1]) if place not in numbers]
+    others = iter((frame.iloc[:, rest] if numbers else frame).items())
     first = 1 + n_own - frame.shape[1]  # positions count the frame's own columns, not its index
     columns = [
         Column(title, stored=numbers[place], position=first + place)
         if place in numbers
-        else Column.of_series(title, frame.iloc[:, place], first + place)
+        else Column.of_series(title, next(others)[1], first + place)
         for place, title in enumerate(str(each).strip() for each in frame.columns.tolist())
     ]
     return Sheet(name, path, columns, np.arange(1, len(frame) + 1), frame=frame)
