@@ -41,6 +41,7 @@ class Mixture:
     discrete: bool = False  # every component is a point, in rising order
     # (tables, units): a mean and variance that the nodes cannot give, such as inf; NaN elsewhere.
     known_moments: tuple[Array, Array] | None = None
+    find_mean: Callable[[], Array] | None = None  # as (tables, units), where that is quicker than the parts
 
     @classmethod
     def of(cls, shape: tuple[int, ...], kernel: Kernel, weights: Array | None = None) -> "Mixture":
@@ -62,6 +63,7 @@ class Mixture:
             shape=(*self.shape[:-1], len(units)),
             parts=partial(_chosen_parts, self.parts, units),
             known_moments=None if known is None else (known[0][:, units], known[1][:, units]),
+            find_mean=None,
         )
 
     def replaced(self, where: Mask, other: "Mixture") -> "Mixture":
@@ -92,9 +94,9 @@ class Mixture:
             moments[1] = np.where(np.isnan(variance), moments[1], variance)
         return moments.reshape(3, *self.shape)
 
-    @property
+    @cached_property
     def mean(self) -> Array:
-        return self._moments[0]
+        return self._moments[0] if self.find_mean is None else self.find_mean().reshape(self.shape)
 
     @property
     def within_variance(self) -> Array:

@@ -30,7 +30,7 @@ _LONGEST_QUOTE = 60
 _MOST_ROWS_LISTED, _MOST_NAMES_LISTED = 5, 15
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # never changed, but freezing would triple the cost of making thousands
 class Column:
     """Cells typed as text, stored as numbers, or some of each (`stored` is then NaN at the text)."""
 

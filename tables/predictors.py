@@ -79,7 +79,7 @@ def plain_predictors(
             if not column.categorical and (values := reader.if_plain(column)) is not None
         ]
         matrix = np.array([each.values for each in found]).reshape(-1, n_rows)
-        sound = np.abs(matrix).max(axis=1) <= limits.MAX_MAGNITUDE
+        sound = np.maximum(matrix.max(axis=1), -matrix.min(axis=1)) <= limits.MAX_MAGNITUDE
         yield (found, matrix) if sound.all() else (list(compress(found, sound)), matrix[sound])
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -117,25 +118,24 @@ def _from_frame(frame: pd.DataFrame, name: str, path: Path | None) -> Sheet:
     if names_rows and not any(level in frame.columns for level in index.names):
         frame = frame.reset_index(allow_duplicates=True)
     frame = frame.copy(deep=False)
-    places: dict[object, list[int]] = {}
+    places: dict[Any, list[int]] = defaultdict(list)
     for place, dtype in enumerate(frame.dtypes.tolist()):
-        if isinstance(dtype, pd.SparseDtype):
-            frame.isetitem(place, np.asarray(frame.iloc[:, place]))
-        elif isinstance(dtype, np.dtype) and not dtype.isnative:
-            frame.isetitem(place, frame.iloc[:, place].to_numpy().astype(dtype.newbyteorder("=")))
-        elif isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            places.setdefault(dtype, []).append(place)
-    # Taking many short columns one by one would cost more than a fit.
+        places[dtype].append(place)
     numbers: dict[int, Any] = {}
-    for alike in (
-        each for each in places.values() if len(each) >= _MANY_COLUMNS and len(frame) <= limits.SHORT_COLUMN
-    ):
-        numbers.update(zip(alike, frame.iloc[:, alike].to_numpy().T, strict=True))
+    short = len(frame) <= limits.SHORT_COLUMN
+    for dtype, alike in places.items():
+        if isinstance(dtype, pd.SparseDtype) or (isinstance(dtype, np.dtype) and not dtype.isnative):
+            for place in alike:
+                cells = np.asarray(frame.iloc[:, place])
+                frame.isetitem(place, cells.astype(cells.dtype.newbyteorder("=")))
+        elif short and isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(alike) >= _MANY_COLUMNS:
+            # Taking many short columns one by one would cost more than a fit.
+            numbers.update(zip(alike, np.ascontiguousarray(frame.iloc[:, alike].to_numpy().T), strict=True))
     rest = [place for place in range(frame.shape[1]) if place not in numbers]
     others = iter((frame.iloc[:, rest] if numbers else frame).items())
     first = 1 + n_own - frame.shape[1]  # positions count the frame's own columns, not its index
     columns = [
-        Column(title, stored=numbers[place], position=first + place)
+        Column(title, None, numbers[place], position=first + place)
         if place in numbers
         else Column.of_series(title, next(others)[1], first + place)
         for place, title in enumerate(str(each).strip() for each in frame.columns.tolist())

@@ -86,6 +86,15 @@ class Spectrum:
         loadings /= self.scales[..., None] ** 2
         return loadings
 
+    @property
+    def has_loadings(self) -> bool:
+        """Whether they came with the decomposition. Otherwise they cost about as much again."""
+        return self._right is not None
+
+    def coefficients(self, along: Array) -> Array:
+        """`loadings` times vectors (tables, r), without working out the loadings."""
+        return np.vecmat(np.matvec(self.left, along * self.inverse_singular), self.centred) / self.scales**2
+
     def project(self, outcome: Array) -> tuple[Array, Array]:
         """U'y, and the least-squares residuals, for centred outcomes (tables, n)."""
         if self._left is not None:

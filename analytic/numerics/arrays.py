@@ -12,6 +12,11 @@ from shrinklab.analytic.numerics.condense import condense
 BLOCK_CELLS = 1 << 16
 
 
+def clipped(values: Array, lowest: float, highest: float) -> Array:
+    """As `np.clip`, whose checks take most of its time on a few values."""
+    return np.minimum(np.maximum(values, lowest), highest)
+
+
 def rows_of(values: Array, tables: Index) -> Array:
     """One row per entry of `tables`; a single table is left to broadcast."""
     return values if len(values) == 1 else values[tables]
@@ -30,6 +35,8 @@ def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
 
 def blockwise(work: Callable[[slice], tuple[Array, ...]], count: int, width: int) -> tuple[Array, ...]:
     """Run `work` on blocks of rows and join each of its results."""
+    if count * width <= BLOCK_CELLS:
+        return work(slice(0, count))
     results = [work(block) for block in blocks(count, width)]
     if len(results) == 1:
         return results[0]

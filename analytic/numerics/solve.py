@@ -31,7 +31,7 @@ def find_root(
     roots = np.array(start, dtype=float)
     problems, x, last_step = np.arange(len(roots)), roots.copy(), 2 * (upper - lower)
     step_before = last_step
-    limit = np.broadcast_to(tolerance, x.shape)
+    limit = np.full(x.shape, tolerance)
     old_x, old_value = secant_from or (x, x)
     for _ in range(_MAX_ITERATIONS):
         if not len(problems):
@@ -42,14 +42,16 @@ def find_root(
         with np.errstate(all="ignore"):
             if slope is None:
                 slope = (value - old_value) / (x - old_x)
-            target = np.where(value == 0, x, x - value / slope)
+            target = np.where(at_root := value == 0, x, x - value / slope)
         trusted = (target >= lower) & (target <= upper) & (np.abs(target - x) <= step_before / 2)
-        trusted &= np.isfinite(slope) | (value == 0)
+        trusted &= np.isfinite(slope) | at_root
         old_x, old_value, x = x, value, np.where(trusted, target, (lower + upper) / 2)
         step_before, last_step = last_step, np.abs(x - old_x)
         going = (last_step > limit) & ~(trusted & (np.abs(value) <= small_value))
-        if not going.all():
+        if (n_going := np.count_nonzero(going)) < len(going):
             roots[problems] = x
+            if not n_going:
+                return roots
             problems = problems[going]
             x, lower, upper, last_step, step_before, limit, old_x, old_value = (
                 state[going] for state in (x, lower, upper, last_step, step_before, limit, old_x, old_value)

@@ -1,12 +1,13 @@
 """Log-gamma sums that stay accurate where the textbook differences cancel."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from shrinklab.analytic.base import Array, Index
-from shrinklab.analytic.numerics.arrays import Tally, blockwise, row_dot, rows_of
+from shrinklab.analytic.numerics.arrays import Tally, blockwise, clipped, row_dot, rows_of
 from shrinklab.analytic.numerics.floors import DIVISOR_FLOOR, FACTOR_CEILING, FACTOR_FLOOR, SQUARE_FLOOR, TINY
 
 LOG_2PI = float(np.log(2 * np.pi))
@@ -17,6 +18,8 @@ STIRLING_FROM = 200.0
 _CANCELS_FROM = 5e5
 # From here on, the normal form of the beta distribution function is within 1e-7.
 _NORMAL_BETA_FROM = 1000.0
+
+type _Terms = Callable[[Array, Array], tuple[Array, ...]]
 
 
 def gamma_remainder(x: Array) -> Array:
@@ -54,23 +57,21 @@ def _rising_series(a: Array, y: Array) -> tuple[Array, ...]:
     return ((top - 0.5) * np.log1p(y / a) + y * (np.log(a) - 1 - 1 / (12 * a * top)),)
 
 
-def _with_second_slope(a: Array, y: Array, slope: Array) -> tuple[Array, ...]:
-    # A two-term trigamma is enough: this only steers Newton steps and scales grids.
-    low, high = 1 / (a + 0.5), 1 / (a + y + 0.5)
-    trigammas = y * low * high * (1 - (low * (low + high) + high * high) / 12)
-    return slope, slope - 1 + (a / (a + y)) ** 2 - a * a * trigammas
+def _slope_direct(a: Array, y: Array) -> tuple[Array, ...]:
+    return (a * (special.psi(a + y) - special.psi(a)),)
 
 
-def _slopes_direct(a: Array, y: Array) -> tuple[Array, ...]:
-    return _with_second_slope(a, y, a * (special.psi(a + y) - special.psi(a)))
-
-
-def _slopes_series(a: Array, y: Array) -> tuple[Array, ...]:
+def _slope_series(a: Array, y: Array) -> tuple[Array, ...]:
     share = y / (a + y)
-    return _with_second_slope(a, y, a * np.log1p(y / a) + share * (0.5 + (2 - share) / (12 * a)))
+    return (a * np.log1p(y / a) + share * (0.5 + (2 - share) / (12 * a)),)
 
 
-type _Terms = Callable[[Array, Array], tuple[Array, ...]]
+def _with_second_slope(first: _Terms, a: Array, y: Array) -> tuple[Array, ...]:
+    # A two-term trigamma is enough: this only steers Newton steps and scales grids.
+    (slope,), top = first(a, y), a + y
+    low, high = 1 / (a + 0.5), 1 / (top + 0.5)
+    trigammas = y * low * high * (1 - (low * (low + high) + high * high) / 12)
+    return slope, slope - 1 + (a / top) ** 2 - a * a * trigammas
 
 
 def _sum_over(counts: Tally, tables: Index, a: Array, direct: _Terms, series: _Terms) -> tuple[Array, ...]:
@@ -84,7 +85,7 @@ def _sum_over(counts: Tally, tables: Index, a: Array, direct: _Terms, series: _T
 
         return blockwise(work, len(a), counts.values.shape[1])
 
-    a = np.clip(a, FACTOR_FLOOR, FACTOR_CEILING)
+    a = clipped(a, FACTOR_FLOOR, FACTOR_CEILING)
     large = a >= STIRLING_FROM
     n_large = np.count_nonzero(large)
     if n_large in (0, len(a)):
@@ -113,9 +114,15 @@ def log_rising_each(a: Array, counts: Array) -> Array:
     return result
 
 
+def log_rising_slope(counts: Tally, tables: Index, a: Array) -> Array:
+    """The derivative of `log_rising` in log a."""
+    return _sum_over(counts, tables, a, _slope_direct, _slope_series)[0]
+
+
 def log_rising_slopes(counts: Tally, tables: Index, a: Array) -> tuple[Array, ...]:
     """The first and, roughly, second derivative of `log_rising` in log a."""
-    return _sum_over(counts, tables, a, _slopes_direct, _slopes_series)
+    direct, series = (partial(_with_second_slope, first) for first in (_slope_direct, _slope_series))
+    return _sum_over(counts, tables, a, direct, series)
 
 
 def beta_cdf(a: Array, b: Array, x: Array) -> Array:

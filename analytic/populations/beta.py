@@ -12,9 +12,11 @@ from shrinklab.analytic.family import Nodes
 from shrinklab.analytic.hyperprior import BetaPrior
 from shrinklab.analytic.kernels import Beta, Kernel
 from shrinklab.analytic.likelihoods.binomial import Binomial
+from shrinklab.analytic.numerics.arrays import clipped
 from shrinklab.analytic.numerics.floors import LOG_LIMIT, TINY
 from shrinklab.analytic.numerics.special import (
     log_rising,
+    log_rising_slope,
     log_rising_slopes,
 )
 from shrinklab.analytic.populations.base import require_prior
@@ -58,7 +60,7 @@ class _Section(Section):
     def __init__(self, data: Binomial, tables: Index, u: Array, beta: BetaPrior) -> None:
         super().__init__(tables, u, beta)
         self.data = data
-        self.concentration = data.typical_precision[tables] * np.exp(np.clip(u, -LOG_LIMIT, LOG_LIMIT))
+        self.concentration = data.typical_precision[tables] * np.exp(clipped(u, -LOG_LIMIT, LOG_LIMIT))
 
     @cached_property
     def _trial_terms(self) -> Array:
@@ -77,24 +79,24 @@ class _Section(Section):
         rising = log_rising(successes, tables, mean * size) + log_rising(failures, tables, rest * size)
         return rising - self._trial_terms[rows]
 
-    def _slopes(self, rows: Index, mean: Array, rest: Array) -> tuple[Array, ...]:
-        tables, size = self.tables[rows], self.concentration[rows]
-        successes, failures, _ = self.data.tallies
-        return *log_rising_slopes(successes, tables, mean * size), *log_rising_slopes(
-            failures, tables, rest * size
-        )
-
     def balance(self, rows: Index, v: Array) -> tuple[Array, Array, Array]:
+        tables, size, (successes, failures, _) = (
+            self.tables[rows],
+            self.concentration[rows],
+            self.data.tallies,
+        )
         mean, rest = special.expit(v), special.expit(-v)
-        up, up_slope, down, down_slope = self._slopes(rows, mean, rest)
+        up, up_slope = log_rising_slopes(successes, tables, mean * size)
+        down, down_slope = log_rising_slopes(failures, tables, rest * size)
         up, down = up + self.beta[0], down + self.beta[1]
         return np.log(up / down) - v, rest * up_slope / up + mean * down_slope / down - 1, rest * up
 
     def spread_slope(self, v: Array) -> Array:
-        successes, _, failures, _ = self._slopes(np.arange(len(v)), special.expit(v), special.expit(-v))
-        return (
-            successes + failures - log_rising_slopes(self.data.tallies[2], self.tables, self.concentration)[0]
+        successes, failures, trials = (
+            log_rising_slope(tally, self.tables, share * self.concentration)
+            for tally, share in zip(self.data.tallies, (special.expit(v), special.expit(-v), 1), strict=True)
         )
+        return successes + failures - trials
 
     def guess(self) -> Array:
         successes, trials = self.data.total_events[self.tables], self.data.total_size[self.tables]

@@ -11,10 +11,11 @@ from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.hyperprior import BetaPrior, Hyperprior
 from shrinklab.analytic.kernels import Gamma, Kernel
 from shrinklab.analytic.likelihoods.poisson import Poisson
-from shrinklab.analytic.numerics.arrays import blockwise, row_dot, rows_of
+from shrinklab.analytic.numerics.arrays import blockwise, clipped, row_dot, rows_of
 from shrinklab.analytic.numerics.floors import LOG_LIMIT
 from shrinklab.analytic.numerics.special import (
     log_rising,
+    log_rising_slope,
     log_rising_slopes,
 )
 from shrinklab.analytic.populations.base import require_prior
@@ -89,7 +90,7 @@ class _Section(Section):
 
     def __init__(self, data: Poisson, tables: Index, u: Array, beta: BetaPrior) -> None:
         super().__init__(tables, u, beta)
-        self.data, self.clipped_u = data, np.clip(u, _LINEAR_BELOW, LOG_LIMIT)
+        self.data, self.clipped_u = data, clipped(u, _LINEAR_BELOW, LOG_LIMIT)
         exposures, inverse_rate = data.exposure_tally, np.exp(-self.clipped_u)
 
         def sums(block: slice) -> tuple[Array, ...]:
@@ -110,7 +111,7 @@ class _Section(Section):
         self.unit_logs = unit_logs + self.beyond
 
     def _shape(self, rows: Index, v: Array) -> Array:
-        return np.exp(np.clip(self.u[rows] + v, -LOG_LIMIT, LOG_LIMIT))
+        return np.exp(clipped(self.u[rows] + v, -LOG_LIMIT, LOG_LIMIT))
 
     def log_likelihood(self, rows: Index, v: Array) -> Array:
         data, tables, shape = self.data, self.tables[rows], self._shape(rows, v)
@@ -129,7 +130,7 @@ class _Section(Section):
 
     def spread_slope(self, v: Array) -> Array:
         shape = self._shape(np.arange(len(v)), v)
-        rising = log_rising_slopes(self.data.count_tally, self.tables, shape)[0]
+        rising = log_rising_slope(self.data.count_tally, self.tables, shape)
         return rising - shape * (self.unit_logs - self.unit_shares) - self.event_shares
 
     def guess(self) -> Array:

@@ -1,6 +1,7 @@
 """Ridge's population: beta ~ N(0, sigma^2 / penalty) for standardised predictors, with a flat intercept."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -147,7 +148,8 @@ class RidgePopulation(Conjugate[Ridge]):
 
     # Distributions at each node.
 
-    def fitted(self, nodes: Nodes) -> FittedRegression:
+    def _variances(self, nodes: Nodes) -> tuple[Array, Array, float]:
+        """The `noise`, `prior_variance` and `df` of `fitted`."""
         data, spectrum, penalty = self.data, self.data.spectrum, nodes.hyper["penalty"]
         squares, along = spectrum.squares[..., None], data.along[..., None]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -163,9 +165,14 @@ class RidgePopulation(Conjugate[Ridge]):
                 from_residuals = np.where(left_over > 0, left_over / penalty, 0.0)
                 seen = along**2 / np.where(squares > 0, squares + penalty[:, None], np.inf)
                 prior_variance = (from_residuals + seen.sum(axis=1)) / df
+        return noise, prior_variance, df
+
+    def fitted(self, nodes: Nodes) -> FittedRegression:
+        data, spectrum = self.data, self.data.spectrum
+        noise, prior_variance, df = self._variances(nodes)
         return FittedRegression(
             weights=nodes.weights,
-            penalty=penalty,
+            penalty=nodes.hyper["penalty"],
             noise=noise,
             prior_variance=prior_variance,
             df=df,
@@ -188,6 +195,22 @@ class RidgePopulation(Conjugate[Ridge]):
 
     def _coefficients(self, fitted: FittedRegression, units: Units) -> Kernel:
         return fitted.contrasts(fitted.loadings[:, units], self._unseen[:, units])
+
+    def posterior(self, nodes: Nodes) -> Mixture:
+        if nodes.weights.shape[1] > 1 or self.data.spectrum.has_loadings:
+            return super().posterior(nodes)
+        # Only the variances need the loadings, so those wait until they are asked for.
+        mixture = Mixture.over(self.data.shape, nodes.weights, partial(self._components_on_demand, nodes))
+        return replace(mixture, find_mean=partial(self._plugged_in_mean, nodes))
+
+    def _components_on_demand(self, nodes: Nodes, units: Units) -> Kernel:
+        return self.components(nodes)(units)
+
+    def _plugged_in_mean(self, nodes: Nodes) -> Array:
+        spectrum = self.data.spectrum
+        return spectrum.coefficients(
+            spectrum.singular * self.data.along / (spectrum.squares + nodes.hyper["penalty"])
+        )
 
     def shrinkage(self, nodes: Nodes, units: Units) -> Array:
         """One minus the share of a coefficient's own true value that its estimate keeps."""
@@ -230,7 +253,7 @@ class RidgePopulation(Conjugate[Ridge]):
         return {"sigma": lambda probability: np.sqrt(unit / precision.quantile(1 - probability)[:, 0])}
 
     def best_integrated(self, nodes: Nodes) -> Hyper:
-        return {"sigma": np.sqrt(self.fitted(nodes).noise[:, 0])}
+        return {"sigma": np.sqrt(self._variances(nodes)[0][:, 0])}
 
     def complete(self, nodes: Nodes, picks: Index, rng: np.random.Generator) -> Nodes:
         picked = super().complete(nodes, picks, rng)

@@ -13,6 +13,9 @@ from shrinklab.analytic.settings import Settings
 FOLDS = 5
 L1_RATIOS = (0.1, 0.5, 0.9)
 _MOST_ITERATIONS = 200_000  # of the last fit; collinear spectra need far more than scikit-learn's default
+# Once this many predictors' worth of variance lies along one direction, beyond chance, visiting them in
+# turn crawls: a shuffled order is up to ten times as fast. Below it, that order is up to twice as slow.
+_SHARED_PREDICTORS = 50
 
 
 def lasso(data: Ridge, settings: Settings) -> Estimate:
@@ -34,6 +37,12 @@ def _cross_validated(data: Ridge, ratios: tuple[float, ...]) -> Estimate:
     )
 
 
+def _order(table: Ridge) -> str:
+    largest = table.spectrum.squares.max() / table.n_rows
+    by_chance = (1 + np.sqrt(table.n_units / table.n_rows)) ** 2
+    return "random" if largest - by_chance > _SHARED_PREDICTORS else "cyclic"
+
+
 def _one_table(table: Ridge, ratios: tuple[float, ...]) -> tuple[Array, float, float, bool]:
     """The coefficients, alpha for standardised predictors and y, the L1 ratio, and whether the solver failed."""
     from sklearn.exceptions import ConvergenceWarning
@@ -47,7 +56,8 @@ def _one_table(table: Ridge, ratios: tuple[float, ...]) -> tuple[Array, float, f
     # Dealing the rows out in order of y makes the folds alike, and free of the rows' order and of a seed.
     folds = PredefinedSplit(np.argsort(np.lexsort((X[:, 0], y))) % FOLDS)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        chosen = ElasticNetCV(l1_ratio=list(ratios), cv=folds).fit(X, y / scale, sample_weight=weights)
+        chosen = ElasticNetCV(l1_ratio=list(ratios), cv=folds, selection=_order(table), random_state=0)
+        chosen.fit(X, y / scale, sample_weight=weights)
         final = ElasticNet(
             chosen.alpha_,
             l1_ratio=chosen.l1_ratio_,

@@ -140,6 +140,15 @@ def test_a_table_has_the_same_hyperparameters_alone_as_in_a_batch(family):
             assert_allclose(together[name][:, index], ends.ravel(), rtol=1e-4)
 
 
+@pytest.mark.parametrize("penalty", [0.0, 3.0, np.inf])
+def test_a_wide_plug_ins_mean_alone_is_that_of_its_posterior(penalty):
+    rng = np.random.default_rng(0)
+    data = Ridge(rng.normal(5, np.arange(1, 16), (8, 15)), rng.normal(size=(2, 8)), rng.uniform(1, 9, 8))
+    found = fit(data, "fixed", prior={"penalty": penalty})
+    assert_allclose(found.mean, found.posterior.quantile(0.5), atol=1e-14)
+    assert_allclose(found.posterior.take(np.array([3, 1])).mean, found.mean[:, [3, 1]], atol=1e-14)
+
+
 @pytest.mark.parametrize("text", ["flat", "beta(1)", "beta(0,1)", "half-normal(x)", "gamma(1,1)"])
 def test_a_bad_hyperprior_is_refused(text):
     with pytest.raises(ValueError, match="hyperprior"):

@@ -16,7 +16,7 @@ from support.regressions import Listed, regression
 from shrinklab.analytic import Ridge, fit
 from shrinklab.analytic.base import InputError, NotApplicable
 from shrinklab.analytic.hyperprior import DEFAULT
-from shrinklab.analytic.sparse import chains, methods
+from shrinklab.analytic.sparse import chains, lasso, methods
 from shrinklab.analytic.sparse.compiling import compiled
 from shrinklab.analytic.sparse.problem import problem_of
 
@@ -197,6 +197,15 @@ def test_the_plug_ins_are_scikit_learns_at_the_reported_penalty(method):
         found.mean, peer.fit(X / X.std(axis=0), y / y.std()).coef_ * y.std() / X.std(axis=0), atol=1e-3
     )
     assert error_of(found.mean, truth) < 0.5 * error_of(fit(Ridge(X, y), "ml").mean, truth)
+
+
+def test_a_shuffled_order_of_predictors_gives_the_same_lasso(monkeypatch):
+    X, y, _ = regression(150, 12, 3)
+    data, found = Ridge(X, y), []
+    for shared in (-np.inf, np.inf):
+        monkeypatch.setattr(lasso, "_SHARED_PREDICTORS", shared)
+        found.append(fit(data, "lasso").mean)
+    assert_allclose(*found)
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
