@@ -192,7 +192,7 @@ def _beyond_doubt(reader: NumberReader, columns: list[Column], at: Index) -> dic
     unnamed = [
         each for each in columns if not (_IDENTIFIER.fullmatch(each.name) or _WEIGHTS.fullmatch(each.name))
     ]
-    found = {}
+    found: dict[Column, Predictor] = {}
     for predictors, matrix in plain_predictors(reader, unnamed):
         first = matrix[:, at[:_FEWEST_CODES]]
         fractional = (first != np.rint(first)).any(axis=1)

@@ -199,13 +199,14 @@ def test_the_plug_ins_are_scikit_learns_at_the_reported_penalty(method):
     assert error_of(found.mean, truth) < 0.5 * error_of(fit(Ridge(X, y), "ml").mean, truth)
 
 
-def test_a_shuffled_order_of_predictors_gives_the_same_lasso(monkeypatch):
-    X, y, _ = regression(150, 12, 3)
-    data, found = Ridge(X, y), []
-    for shared in (-np.inf, np.inf):
-        monkeypatch.setattr(lasso, "_SHARED_PREDICTORS", shared)
-        found.append(fit(data, "lasso").mean)
-    assert_allclose(*found)
+def test_shuffling_collinear_predictors_moves_the_lassos_penalty_a_step_at_most(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(rng.normal(0, 1.3, (60, 1)), size=(60, 130))
+    data = Ridge(X, rng.normal(X[:, :4] @ [2, -2, 1, -1]))
+    assert lasso._order(data) == "random" and lasso._order(Ridge(*regression(80, 40, 3)[:2])) == "cyclic"
+    shuffled = fit(data, "lasso").hyper["alpha"]
+    monkeypatch.setattr(lasso, "_SHARED_PREDICTORS", np.inf)
+    assert_allclose(shuffled, fit(data, "lasso").hyper["alpha"], rtol=0.08)
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
