@@ -21,7 +21,6 @@ HALVES = {
     "immunised": "binomial",
     "murders": "poisson",
     "schools": "normal",
-    "restaurants": "normal",
 }
 DEVIANCE, RELATIVE_DEVIANCE = "held-out deviance", "held-out deviance over exact"
 

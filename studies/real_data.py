@@ -205,7 +205,7 @@ STUDY = Study(
     title="The bundled data",
     aim="See where plug-ins part from full Bayes on real tables, and whether that shows in predictions.",
     data="verdicts: the examples that have one level, each refitted with several seeds. splits: the two "
-    "regressions, divided at random into rows to fit and rows to predict. halves: six tables of many units, whose "
+    "regressions, divided at random into rows to fit and rows to predict. halves: five tables of many units, whose "
     "observations were split at random into a half to fit and a half to predict.",
     methods="Every method that applies, with the default hyperprior. Robbins' rule and the NPMLE are held "
     "against mcmc-flexible, the others against exact. Splits leave out mcmc, whose posterior is exact's. "
