@@ -21,7 +21,7 @@ from shrinklab.analytic.populations.conjugate import Conjugate
 from shrinklab.analytic.populations.fitted import FittedPopulation
 from shrinklab.analytic.posterior import Answer, tail_of
 from shrinklab.analytic.questions import ranking, signs
-from shrinklab.analytic.questions.information import information
+from shrinklab.analytic.questions.information import information, misleads
 from shrinklab.analytic.settings import EXACT, NORMAL
 from shrinklab.comparison.likelihoods import uses_exact
 from shrinklab.comparison.predictor import NEW_UNIT, Predictor, unit_frame
@@ -118,7 +118,8 @@ class Fit:
     @cached_property
     def details(self) -> dict[str, float]:
         """Figures particular to the method, such as a plug-in's information score."""
-        found = {**self.estimate.details, "information": information(self.estimate)}
+        score = None if misleads(self.method, self.estimate.data) else information(self.estimate)
+        found = {**self.estimate.details, "information": score}
         return {name: float(value[0]) for name, value in found.items() if value is not None}
 
     @property

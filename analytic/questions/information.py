@@ -48,6 +48,15 @@ def information(estimate: Estimate) -> Array | None:
     return information_at(data, learnt.nodes.hyper)
 
 
+def misleads(method: str, data: Likelihood) -> bool:
+    """Whether the method often diverges however high its score, as the study `information` shows.
+
+    Moments do not attain the Fisher information when sizes differ, and `ml` takes its fitted slopes for known.
+    """
+    with_slopes = isinstance(data, Normal) and bool(data.covariate_names)
+    return method in ("moments", "morris") or (method == "ml" and with_slopes)
+
+
 def information_at(data: Likelihood, hyper: Hyper) -> Array:
     """Per table, at one node of the standard population. It is 0 at a boundary."""
     return np.maximum(_FORMULAS[type(data)](data, hyper), 0)

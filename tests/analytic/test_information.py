@@ -119,9 +119,9 @@ def test_a_boundary_scores_nothing(data):
     assert information(fit(data, data.plug_in)).tolist() == [0]
 
 
-def test_a_comparison_shows_the_score_of_each_plug_in(tmp_path):
+def test_a_comparison_shows_the_score_of_the_usual_plug_in(tmp_path):
     result = shrinklab.compare(shrinklab.example("pumps"), "poisson", mcmc=False, methods="moments,npmle")
-    assert [name for name, each in result.fits.items() if "information" in each.details] == ["moments", "ml"]
+    assert [name for name, each in result.fits.items() if "information" in each.details] == ["ml"]
     score = result.plug_in.details["information"]
     write_json(summary(result), tmp_path / "summary.json")
     written = json.loads((tmp_path / "summary.json").read_text())
@@ -136,3 +136,10 @@ def test_a_design_without_a_derivation_leaves_the_score_out():
     table = pumps.assign(x=np.arange(10) % 2)
     result = shrinklab.compare(table, "poisson", mcmc=False, population="standard", covariates="x")
     assert summary(result)["information"] is None and result.answer.information == ""
+
+
+def test_ml_keeps_its_score_only_without_covariates():
+    table = {"estimate": [1, 5, -3, 8, 0, 4], "se": [1] * 6, "x": [0.1, 1.5, 2.2, 0.7, 1.1, 3.4]}
+    for method, covariates, scored in ("ml", (), True), ("ml", "x", False), ("reml", "x", True):
+        details = shrinklab.shrink(table, "normal", method, covariates=covariates).details
+        assert ("information" in details) == scored
