@@ -44,7 +44,7 @@ MAP = CauseMap(
     caption=f"{UNITS} estimates in clusters.",
     design={
         "quick": grid(share_between_clusters=(0.0, 0.8), clusters=(4, 20), replicates=3),
-        "full": grid(share_between_clusters=(0.0, 0.4, 0.8), clusters=(4, 10, 20), replicates=50),
+        "full": grid(share_between_clusters=(0.0, 0.4, 0.8), clusters=(4, 10, 20), replicates=80),
     },
     trial=trial,
     down=("share_between_clusters",),

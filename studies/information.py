@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from shrinklab.analytic.base import Array
+from shrinklab.analytic.families import FAMILIES
 from shrinklab.analytic.questions.information import ENOUGH_INFORMATION
 from shrinklab.report import page
 from shrinklab.studies import theory
@@ -19,26 +21,40 @@ BANDS = (0, 5, 10, 15, 20, 25, 30, 35, 40, 50, 70)  # the lowest score of each
 # The aim is 5% on fresh designs, so the choice leaves room for its own luck.
 MOST_WHEN_CHOOSING = 0.025
 TABLES_PER_DESIGN = 4
+# Further plug-ins, to tell the estimator's part from the family's. They have no say in the threshold.
+OTHERS, OTHER_DIVERGES = {"normal": ("ml", "moments", "morris")}, "diverges in place of the usual plug-in"
 # Fresh designs of each type. Full Bayes takes several times longer for counts.
 FRESH_DESIGNS = {"normal": 360, "binomial": 150, "poisson": 210, "ridge": 240}
 
 
 def simulate(cell: Cell, rng: np.random.Generator) -> Iterator[Row]:
     """A design's tables are not independent, so the design is the replicate."""
-    found = []
-    for _ in range(cell["designs"]):
-        scenario = DESIGNS[cell["family"]][cell["design"]](rng)
-        plug_in = scenario.design.plug_in
-        scores = score(scenario, Plan(dict.fromkeys([plug_in, EXACT], TABLES_PER_DESIGN), detailed=0), rng)
-        found.append([scores.values[plug_in][name] for name in ("information", "diverges", "coverage")])
-    information, diverges, coverage = np.swapaxes(found, 0, 1)
-    failed = np.isnan(information)
-    places = np.where(failed, -1, np.digitize(information, BANDS) - 1)
-    for place in np.unique(places[~failed]):
-        inside = places == place
-        tables, columns = inside.sum(axis=1), {"band": BANDS[place], "tables": inside.sum()}
-        yield share_row(plug_in, "diverges", diverges.sum(axis=1, where=inside), tables, **columns)
-        yield ratio_row(plug_in, "coverage", coverage.sum(axis=1, where=inside), tables, **columns)
+    plug_in, others = FAMILIES[cell["family"]].plug_in, OTHERS.get(cell["family"], ())
+    # Only detailed tables get a verdict on the others.
+    plan = Plan(
+        dict.fromkeys([plug_in, *others, EXACT], TABLES_PER_DESIGN), TABLES_PER_DESIGN if others else 0
+    )
+    make = DESIGNS[cell["family"]][cell["design"]]
+    found = [score(make(rng), plan, rng).values for _ in range(cell["designs"])]
+
+    def values(method: str, measure: str) -> Array:
+        return np.array([each[method][measure] for each in found])
+
+    def bands(method: str, measure: str) -> Iterator[tuple[Array, Array, Row]]:
+        """Per design, the measure's sum and the number of tables in each band of the method's own score."""
+        scores, measured = values(method, "information"), values(method, measure)
+        places = np.where(np.isnan(scores), -1, np.digitize(scores, BANDS) - 1)
+        for place in np.unique(places[places >= 0]):
+            inside = places == place
+            columns = {"band": BANDS[place], "tables": inside.sum()}
+            yield measured.sum(axis=1, where=inside), inside.sum(axis=1), columns
+
+    for method, measure in ({plug_in: "diverges"} | dict.fromkeys(others, OTHER_DIVERGES)).items():
+        for hits, tables, columns in bands(method, "diverges"):
+            yield share_row(method, measure, hits, tables, **columns)
+    for covered, tables, columns in bands(plug_in, "coverage"):
+        yield ratio_row(plug_in, "coverage", covered, tables, **columns)
+    failed = np.isnan(values(plug_in, "information"))
     yield share_row(plug_in, "failed", failed.sum(axis=1), TABLES_PER_DESIGN, tables=failed.size)
 
 
@@ -62,7 +78,7 @@ def draw_bands(rows: pd.DataFrame) -> Figure:
             points = select(bands, family=family).sort_values("band")
             points = points.assign(place=np.searchsorted(BANDS, points["band"]) + 0.35 + 0.1 * order)
             style = {"fmt": "osD^"[order] + "-", "linewidth": 1, "markersize": 3.5, "label": family}
-            theory.draw_points(axes, points, "place", colour, **style)
+            theory.draw_points(axes, points, "place", colour, shares=True, **style)
         axes.axhline(aim, color=page.BLACK, linestyle=":", linewidth=1)
         axes.axvspan(BANDS.index(ENOUGH_INFORMATION), len(BANDS), color=page.GREEN, alpha=0.08, linewidth=0)
         axes.set_xticks(range(len(BANDS)), list(map(str, BANDS)))
@@ -95,6 +111,12 @@ def findings(table: pd.DataFrame) -> Iterator[str]:
             f"Of {whole['tables']:,.0f} fresh {family} tables that score {ENOUGH_INFORMATION} or more, "
             f"{with_error(whole['value'], whole['mcse'])} diverge; in the worst band, "
             f"{with_error(worst['value'], worst['mcse'])}."
+        )
+    other = select(table, kind="fresh", measure=OTHER_DIVERGES).query("band >= @ENOUGH_INFORMATION")
+    for row in pooled(other, ["method", "design"]).to_dict("records"):
+        yield (
+            f"With {row['method']} in place of reml ({row['design']}), {with_error(row['value'], row['mcse'])} of the "
+            f"{row['tables']:,.0f} such tables diverge."
         )
 
 
@@ -129,7 +151,8 @@ STUDY = Study(
     aim="Choose the score from which the usual plug-in agrees with full Bayes, and try it on fresh designs.",
     data=f"Random designs, with {TABLES_PER_DESIGN} tables each from the family's standard population. "
     + DESCRIPTION,
-    methods="The usual plug-in (reml for normal estimates, else ml) against exact, under the default hyperprior.",
+    methods="The usual plug-in (reml for normal estimates, else ml) against exact, under the default hyperprior. "
+    "Normal estimates also get ml, moments and morris, each by its own score, even where a fit withholds it.",
     measures="The share of tables that diverge, and the plug-in's coverage, by the band of each table's own score. "
     "Monte Carlo errors treat a design's tables as one cluster.",
     experiments={"choosing": experiment(2 / 3), "fresh": experiment(1)},

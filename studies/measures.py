@@ -16,6 +16,8 @@ from shrinklab.studies.study import RESULT_COLUMNS, Row
 if TYPE_CHECKING:
     import pandas as pd
 
+SHARES = ("at boundary", "diverges", "plug-in diverges", "extreme coverage")  # scores that are 0 or 1
+
 
 def mean_row(method: str, measure: str, values: ArrayLike, **columns: object) -> Row:
     """The mean over replicates. For a paired difference between methods, pass the differences."""
@@ -58,12 +60,27 @@ def exact_row(method: str, measure: str, value: ArrayLike, **columns: object) ->
 
 
 def pooled(rows: "pd.DataFrame", by: list[str]) -> "pd.DataFrame":
-    """Independent cells' values joined within each group, each by its number of `tables`."""
-    weighted = rows.assign(value=rows["value"] * rows["tables"], mcse=(rows["mcse"] * rows["tables"]) ** 2)
-    sums = weighted.groupby(by, sort=False)[["value", "mcse", "tables"]].sum()
-    return sums.assign(
-        value=sums["value"] / sums["tables"], mcse=sums["mcse"] ** 0.5 / sums["tables"]
-    ).reset_index()
+    """Independent cells' values joined within each group, each by its number of `tables`.
+
+    A share of 0 or 1 has only `share_row`'s floor for an error, and floors must not add up. Such a cell gets the
+    scatter of the joined share, and the group gets one floor.
+    """
+    value, error, tables = rows["value"], rows["mcse"], rows["tables"]
+    floored = value.isin([0, 1]) & (error > 0)
+    replicates = (1 / error - 1).where(floored, tables)
+    parts = {
+        "value": value * tables,
+        "variance": ((error * tables) ** 2).mask(floored, 0),
+        "unscattered": (tables**2 / replicates).where(floored, 0),
+        "replicates": replicates,
+        "tables": tables,
+    }
+    sums = rows.assign(**parts).groupby(by, sort=False)[list(parts)].sum()
+    mean = sums["value"] / sums["tables"]
+    variance = sums["variance"] + sums["unscattered"] * (mean * (1 - mean)).clip(lower=0)
+    floor = (sums["unscattered"] > 0) / (1 + sums["replicates"])
+    mcse = (variance**0.5 / sums["tables"]).clip(lower=floor)
+    return sums.assign(value=mean, mcse=mcse)[["value", "mcse", "tables"]].reset_index()
 
 
 def with_error(value: float, mcse: float) -> str:

@@ -10,10 +10,10 @@ from shrinklab.studies import beta_binomial, normal_normal, poisson
 from shrinklab.studies.causes.cause_maps import CauseMap, cause_study
 from shrinklab.studies.causes.trials import (
     ADAPTIVE,
+    BLAMES_MODEL,
     ERROR,
     NAMED,
     PLUG_IN,
-    TURNED,
     VERDICT,
     Measures,
     against_truth,
@@ -30,7 +30,8 @@ from shrinklab.studies.divergence.sweeps import OTHER_SHAPES
 from shrinklab.studies.study import Cell, grid
 
 SWEEPS = {script.SWEEP.family: script.SWEEP for script in (normal_normal, beta_binomial, poisson)}
-UNITS, COUNTS, USUAL_SHRINKAGE = (10, 30, 100, 300), ("binomial", "poisson"), 0.3
+UNITS, COUNTS, USUAL_SHRINKAGE = (10, 50, 300), ("binomial", "poisson"), 0.3
+TABLES, COUNT_TABLES = 40, 20  # in a cell; counts take two to four times as long to fit
 OVER_ORACLE, OVER_EXACT, EXTREME = f"{ERROR} over {ORACLE}", f"{ERROR} over {EXACT}", "extreme coverage"
 
 
@@ -65,13 +66,14 @@ def trial(cell: Cell, rng: np.random.Generator) -> Mapping[str, Measures]:
 
 
 def departure(
-    caption: str, factor: str, levels: tuple[object, ...], for_counts: tuple[object, ...]
+    caption: str, factor: str, levels: tuple[object, ...], for_poisson: tuple[object, ...]
 ) -> CauseMap:
-    """Counts take several times longer to fit, and get a smaller map."""
+    """Proportions are the slowest to fit, and get only the last level."""
     design = {
         "quick": grid(family="normal", **{factor: levels}, units=(10, 100), replicates=3),
-        "full": grid(family="normal", **{factor: levels}, units=UNITS, replicates=16)
-        + grid(family=COUNTS, **{factor: for_counts}, units=100, replicates=8),
+        "full": grid(family="normal", **{factor: levels}, units=UNITS, replicates=TABLES)
+        + grid(family="poisson", **{factor: for_poisson}, units=UNITS, replicates=COUNT_TABLES)
+        + grid(family="binomial", **{factor: levels[-1]}, units=UNITS, replicates=COUNT_TABLES),
     }
     panels = [(method, measure) for measure in (OVER_ORACLE, EXTREME) for method in (PLUG_IN, ADAPTIVE)]
     return CauseMap(
@@ -90,13 +92,18 @@ MAPS = {
         caption="The standard model is true.",
         design={
             "quick": grid(family=SWEEPS, shrinkage=USUAL_SHRINKAGE, units=(10, 100), replicates=2),
-            "full": grid(family="normal", shrinkage=(0.3, 0.7, 0.95), units=UNITS, replicates=20)
-            + grid(family=COUNTS, shrinkage=(0.3, 0.95), units=UNITS, replicates=8),
+            "full": grid(family="normal", shrinkage=(0.3, 0.7, 0.95), units=UNITS, replicates=TABLES)
+            + grid(family=COUNTS, shrinkage=(0.3, 0.95), units=UNITS, replicates=COUNT_TABLES),
         },
         trial=trial,
         down=("family", "shrinkage"),
         across="units",
-        panels=[(ADAPTIVE, OVER_EXACT), (ADAPTIVE, "coverage"), (VERDICT, "diverges"), (VERDICT, TURNED)],
+        panels=[
+            (ADAPTIVE, OVER_EXACT),
+            (ADAPTIVE, "coverage"),
+            (VERDICT, "diverges"),
+            (VERDICT, BLAMES_MODEL),
+        ],
         references=(ORACLE, EXACT),
     ),
     "shape": departure("The true population has another shape.", "shape", OTHER_SHAPES, OTHER_SHAPES),
@@ -115,7 +122,7 @@ STUDY = cause_study(
     "the true population.",
     measures="Coverage of 95% intervals. Squared error, and coverage of the unit that the oracle puts farthest from "
     "the mean, both as expected under the oracle's posterior. How often the verdict diverges, is turned by size or "
-    "shape, and gives the true cause as the main one.",
+    "shape, and gives each cause as the main one.",
 )
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ MAP = CauseMap(
     caption=f"Regressions with {ROWS} rows.",
     design={
         "quick": grid(share_real=(0.05, 1.0), predictors=(20, 100), replicates=2),
-        "full": grid(share_real=(0.05, 0.25, 1.0), predictors=(20, 100, 300), replicates=10),
+        "full": grid(share_real=(0.05, 0.25, 1.0), predictors=(20, 100, 300), replicates=30),
     },
     trial=trial,
     down=("share_real",),

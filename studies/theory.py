@@ -6,14 +6,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shrinklab.studies.measures import SHARES
+
 KEY = "Lines are exact; points are simulated, with bars of two Monte Carlo standard errors."
 
 
 def gaps(table: pd.DataFrame) -> "pd.Series[float]":
     """Simulated minus exact, in Monte Carlo standard errors, wherever both exist."""
     rows = table[table["theory"].notna() & (table["replicates"] > 0)]
+    # A share's error is known from its exact value. The observed one is too small whenever the share is too extreme.
+    exact, count = rows["theory"], rows["replicates"] - rows["failures"]
+    of_share = ((exact * (1 - exact)).clip(lower=0) / count).pow(0.5).clip(lower=1 / (1 + count))
     # A quantity that does not vary at all must still match, up to rounding.
-    return (rows["value"] - rows["theory"]) / rows["mcse"].clip(lower=1e-9)
+    return (rows["value"] - exact) / of_share.where(
+        rows["measure"].isin(SHARES), rows["mcse"].clip(lower=1e-9)
+    )
 
 
 def agreement(table: pd.DataFrame) -> str:
@@ -25,10 +32,14 @@ def agreement(table: pd.DataFrame) -> str:
     )
 
 
-def draw_points(axes: Axes, rows: pd.DataFrame, x: str, colour: str, **style: Any) -> None:
-    """Simulated values against column `x`, with bars of two Monte Carlo standard errors."""
+def draw_points(
+    axes: Axes, rows: pd.DataFrame, x: str, colour: str, shares: bool = False, **style: Any
+) -> None:
+    """Simulated values against `x`, with bars of two Monte Carlo standard errors; for `shares`, within 0 to 1."""
     defaults: dict[str, Any] = {"fmt": "o", "markersize": 2.8, "elinewidth": 0.8}
-    axes.errorbar(rows[x], rows["value"], 2 * rows["mcse"], color=colour, **defaults | style)
+    value, reach = rows["value"], 2 * rows["mcse"]
+    bars = [reach.clip(upper=value), reach.clip(upper=1 - value)] if shares else reach
+    axes.errorbar(rows[x], value, bars, color=colour, **defaults | style)
 
 
 def draw_both(axes: Axes, rows: pd.DataFrame, x: str, colour: str, label: str, **style: Any) -> None:

@@ -62,7 +62,10 @@ class CauseMap:
     def ranges(self, rows: pd.DataFrame) -> Iterator[str]:
         rows = rows.assign(place=_places(rows, (*self.down, self.across), named=True))
         for method, measure in self.panels:
-            ends = select(rows, method=method, measure=measure).sort_values("value").iloc[[0, -1]]
+            known = select(rows, method=method, measure=measure).dropna(subset="value")
+            if known.empty:
+                continue
+            ends = known.sort_values("value").iloc[[0, -1]]
             low, high = (
                 f"{with_error(end['value'], end['mcse'])} ({end['place']})" for _, end in ends.iterrows()
             )

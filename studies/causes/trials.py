@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.base import Array, NotApplicable
+from shrinklab.comparison.causes import LIKELIHOOD, SHAPE, SIZE, SPREAD
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import AGREES, DIVERGES
@@ -22,7 +23,8 @@ type Measures = dict[str, float | bool]  # a truth value is counted, and a numbe
 type Trial = Callable[[Cell, np.random.Generator], Mapping[str, Measures]]  # by method
 
 PLUG_IN, ADAPTIVE, VERDICT, ERROR = "plug-in", "adaptive", "verdict", "squared error"
-TURNED, NAMED = "diverges, though the spread alone agrees", "diverges, and names this cause"
+TURNED, NAMED = "diverges, where the spread alone agrees", "diverges, and names this cause"
+SPREAD_AGREES, BLAMES_MODEL = "the spread alone agrees", "diverges, and blames the model"
 
 
 def read(columns: Mapping[str, Array], family: str, **options: Any) -> Table:
@@ -51,13 +53,18 @@ def of_pooled(fit: Fit, truth: float) -> Measures:
 
 
 def of_verdict(result: Comparison, cause: str | None = None) -> Measures:
-    """With a `cause`, also whether the verdict gives it as the main one, which can take another fit."""
-    diverges = result.verdict == DIVERGES
-    return {
+    """With the true `cause`, also whether the verdict gives it as the main one."""
+    diverges, main = result.verdict == DIVERGES, result.main_cause
+    agrees = result.verdicts[result.plug_in.method] == AGREES
+    found: Measures = {
         "diverges": diverges,
-        TURNED: diverges and result.verdicts[result.plug_in.method] == AGREES,
+        SPREAD_AGREES: agrees,
+        TURNED: diverges and agrees,
+        BLAMES_MODEL: main not in (None, SPREAD),
         "adaptive failed its checks": ADAPTIVE in result.failed,
-    } | ({} if cause is None else {NAMED: result.main_cause == cause})
+    }
+    found |= {f"main cause: {each}": main == each for each in (SPREAD, LIKELIHOOD, SIZE, SHAPE)}
+    return found | ({} if cause is None else {NAMED: main == cause})
 
 
 def simulate(trial: Trial, references: Sequence[str], cell: Cell, rng: np.random.Generator) -> Iterator[Row]:
@@ -77,9 +84,12 @@ def simulate(trial: Trial, references: Sequence[str], cell: Cell, rng: np.random
 
     for method, measures in next(filter(None, found), {}).items():
         for measure, example in measures.items():
-            yield (share_row if isinstance(example, bool) else mean_row)(
-                method, measure, values(method, measure)
-            )
+            seen = values(method, measure)
+            if measure == TURNED:  # only a verdict that would have agreed can be turned
+                tries = values(method, SPREAD_AGREES)
+                yield share_row(method, measure, seen, tries, tables=np.nansum(tries))
+            else:
+                yield (share_row if isinstance(example, bool) else mean_row)(method, measure, seen)
         for reference in references:
             if ERROR in measures and reference != method:
                 yield ratio_row(

@@ -103,10 +103,14 @@ class TruePopulation:
         weights = np.array([above, below]) / (above + below)
         return cls(weights, mean + np.array([-below, above]), 0.05 * variance / weights)
 
+    def suits(self, design: UnitLikelihood) -> bool:
+        """Whether every component lies within the range of the family's values."""
+        lowest, highest = design.scale.ends
+        return bool((self.variances < (self.means - lowest) * (highest - self.means)).all())
+
     def components(self, design: UnitLikelihood) -> Kernel:
         """As (1, 1, components)."""
-        lowest, highest = design.scale.ends
-        if not (self.variances < (self.means - lowest) * (highest - self.means)).all():
+        if not self.suits(design):
             raise InputError(f"the {design.name} family has no prior of this shape with so large a variance")
         return design.conjugate(self.means[None, None], self.variances[None, None])
 

@@ -1,7 +1,7 @@
 """A design together with a true prior: all that is needed to simulate tables and to know the best answer."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -72,8 +72,17 @@ class UnitScenario(Scenario[UnitLikelihood]):
     def size(self) -> int:
         return self.design.n_units
 
+    @property
+    def population(self) -> TruePopulation:
+        return TruePopulation.of(self.shape, self.mean, self.variance, self.design.scale.ends[0])
+
+    def lowest_workable_shrinkage(self) -> float:
+        """Its own, or else the lowest in hundredths at which its shape stays within the family's range."""
+        tried = [self.shrinkage, *(step / 100 for step in range(int(100 * self.shrinkage) + 1, 101))]
+        return next(each for each in tried if replace(self, shrinkage=each).population.suits(self.design))
+
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        population = TruePopulation.of(self.shape, self.mean, self.variance, self.design.scale.ends[0])
+        population = self.population
         truth = population.draw(self.design, (count, self.size), rng)
         data = self.design.simulate(truth, rng)
         return Batch(data, truth, population.oracle(data))

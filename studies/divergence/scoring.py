@@ -14,6 +14,7 @@ import numpy as np
 from shrinklab.analytic.base import Array, Index, Mask, NotApplicable
 from shrinklab.analytic.estimate import Estimate
 from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.normal import Normal
 from shrinklab.analytic.methods import METHODS, Method, fit
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.posterior import Answer, Draws, Posterior, Values
@@ -24,7 +25,6 @@ from shrinklab.studies.divergence.scenarios import Batch, Scenario
 ORACLE, EXACT = "oracle", "exact"
 SCORED_UNITS = 24
 WIDTH_UNITS = 3
-SHARES = ("at boundary", "diverges", "plug-in diverges", "extreme coverage")  # scores that are 0 or 1
 # Outcomes in one batch. Full Bayes holds hundreds of nodes for each.
 _BATCH_SIZE, _FULL_BAYES_BATCH_SIZE, _MOST_TABLES = 100_000, 4000, 250
 # A verdict is first tried without the lightest nodes, which are most of them and hold this much probability.
@@ -133,7 +133,8 @@ class _Scorer:
             if self.plan.detailed is None or EXACT not in fits:
                 continue
             failed = failed | ~fits[EXACT].converged
-            if method == plug_in and (known := information(estimate)) is not None:
+            scored = method == plug_in or isinstance(self.batch.data, Normal)  # a count's score is costly
+            if scored and (known := information(estimate)) is not None:
                 yield method, _unless(failed, {"information": known})
             chosen = self.plan.method(method)[0]
             name = chosen.name

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from shrinklab.analytic.base import Array, NotApplicable
+from shrinklab.analytic.base import Array, InputError, NotApplicable
 from shrinklab.analytic.families import FAMILIES
 from shrinklab.analytic.hyperprior import ALTERNATIVES
 from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.analytic.likelihoods.counts import Counts
 from shrinklab.analytic.methods import Method, fit
 from shrinklab.analytic.questions.divergence import LEVEL, divergence
 from shrinklab.analytic.questions.information import ENOUGH_INFORMATION
 from shrinklab.studies.divergence.populations import OWN_SHAPE, TRUE_SHAPES, TrueShape
-from shrinklab.studies.divergence.scenarios import Scenario
-from shrinklab.studies.divergence.scoring import EXACT, ORACLE, SHARES, Plan, Scores, paired, score
-from shrinklab.studies.measures import mean_row, ratio_row, share_row
+from shrinklab.studies.divergence.scenarios import Scenario, UnitScenario
+from shrinklab.studies.divergence.scoring import EXACT, ORACLE, Plan, Scores, paired, score
+from shrinklab.studies.measures import SHARES, mean_row, ratio_row, share_row
 from shrinklab.studies.study import Cell, Experiment, Row, grid
 
 UNITS = {"quick": (3, 10, 50, 200), "full": (3, 5, 10, 20, 50, 100, 200, 500, 1000)}
@@ -119,10 +120,27 @@ class Sweep:
                 units=other_units or units or UNITS[size],
                 shrinkage=other_shrinkages or shrinkages or SHRINKAGES[size],
             )
+            self._require_room(cells)
             return self._sized(cells, size)
 
         design = {size: over(size, (), ()) for size in UNITS}
         return Experiment(design, self.simulate, cost=lambda cell: cell["units"], over=over)
+
+    def _require_room(self, cells: list[Cell]) -> None:
+        """A user's shape, stretched to a cell's variance, may leave the range of a proportion or rate."""
+        if self.own_shape is None or not issubclass(FAMILIES[self.family], Counts):
+            return
+        least, rng = min(cell["shrinkage"] for cell in cells), np.random.default_rng(0)
+        scenarios = (
+            self.scenario(cell | {"shape": self.own_shape, "shrinkage": least}, rng)
+            for cell in self._cells(cells)
+        )
+        lowest = max(each.lowest_workable_shrinkage() for each in scenarios if isinstance(each, UnitScenario))
+        if lowest > least:
+            raise InputError(
+                f"at a shrinkage of {least:g}, the shape {self.own_shape.name!r} spreads beyond the range of the "
+                f"{self.family} family's values. Give shrinkages of {lowest:g} or more, or a shape with shorter tails."
+            )
 
     def _cells(self, changes: list[Cell]) -> list[Cell]:
         shape = str(self.own_shape or OWN_SHAPE)

@@ -9,7 +9,7 @@ from shrinklab.analytic.methods import Method, find_method
 from shrinklab.comparison.request import listed_methods
 from shrinklab.studies.divergence.divergence_study import divergence_study
 from shrinklab.studies.divergence.populations import TrueShape
-from shrinklab.studies.divergence.scoring import ORACLE
+from shrinklab.studies.divergence.scoring import EXACT, ORACLE
 from shrinklab.studies.divergence.sweeps import Sweep
 from shrinklab.studies.running.selection import checked_shrinkages, checked_units
 from shrinklab.studies.study import Study
@@ -29,8 +29,8 @@ def vary(
     *,
     methods: str | Method | Sequence[str | Method] = (),
     population: TrueShape | None = None,
-    units: Sequence[int] = (),
-    shrinkages: Sequence[float] = (),
+    units: int | Sequence[int] = (),
+    shrinkages: float | Sequence[float] = (),
 ) -> Study:
     """The map of a divergence study, as a study of your own. Assign it to ``STUDY`` in a script.
 
@@ -53,6 +53,10 @@ def vary(
     own = tuple(find_method(each, sweep.family) for each in listed_methods(methods))
     if ORACLE in (method.name for method in own):
         raise InputError(f"{ORACLE!r} stands for Bayes with the true prior; give your method another name.")
+    if EXACT in (method.name for method in own):
+        raise InputError(
+            f"every map has {EXACT!r}, as the others are held against it; leave it out of methods."
+        )
     sweep = replace(sweep, own_methods=own, own_shape=population)
     usual = import_module(f"shrinklab.studies.{study}").STUDY
     truth = "" if population is None else f" Here the true values have the shape {population.name!r}."

@@ -48,6 +48,14 @@ class Rows:
         whole = self.joined()
         return f"{whole['value'] * whole['tables']:,.0f} of {whole['tables']:,.0f}"
 
+    def beyond(self, level: float, errors: float = 2) -> int:
+        """How many rows lie over `level` by more than so many of their errors."""
+        return int((self.table["value"] - errors * self.table["mcse"] > level).sum())
+
+    def short_of(self, level: float, errors: float = 2) -> int:
+        """How many rows lie under `level` by more than so many of their errors."""
+        return int((self.table["value"] + errors * self.table["mcse"] < level).sum())
+
     @property
     def percent(self) -> str:
         return _quoted(100 * self["value"], 100 * self["mcse"], "%", most=2)
@@ -58,8 +66,9 @@ class Rows:
 
 
 def _quoted(value: float, error: float, unit: str, most: int) -> str:
-    """To the error's first digit. An error is never rounded down to nothing."""
+    """To the error's first digit, or its second if the first is 1. An error is never rounded down to nothing."""
     if not error > 1e-12:
         return f"{value:.2f}{unit}"
-    digits = int(np.clip(-np.floor(np.log10(float(f"{error:.1g}"))), 0, most))
+    leading, power = f"{error:.1e}".split("e")
+    digits = int(np.clip(leading.startswith("1") - int(power), 0, most))
     return f"{value:z.{digits}f}{unit} ± {max(error, 10.0**-digits):.{digits}f}".replace("-", "−")

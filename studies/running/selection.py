@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+import numpy as np
+
 from shrinklab.analytic.base import InputError
 from shrinklab.studies.study import Cell, Study
 
@@ -53,8 +55,16 @@ class Selection:
         return found
 
 
-def checked_units(values: Sequence[int]) -> list[int]:
+def _numbers(given: float | Sequence[float], name: str) -> list[float]:
+    try:
+        return np.asarray(given, dtype=float).ravel().tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number or a list of numbers, not {given!r}.") from None
+
+
+def checked_units(given: int | Sequence[int]) -> list[int]:
     """In rising order, each once."""
+    values = _numbers(given, "units")
     if bad := [each for each in values if not FEWEST_UNITS <= each <= MOST_UNITS or each % 1]:
         raise InputError(
             f"units must be whole numbers from {FEWEST_UNITS} to {MOST_UNITS:,}, not {bad[0]:g}."
@@ -62,8 +72,9 @@ def checked_units(values: Sequence[int]) -> list[int]:
     return sorted(set(map(int, values)))
 
 
-def checked_shrinkages(values: Sequence[float]) -> list[float]:
+def checked_shrinkages(given: float | Sequence[float]) -> list[float]:
     """In rising order, each once."""
+    values = _numbers(given, "shrinkages")
     if bad := [each for each in values if not LEAST_SHRINKAGE <= each <= 1]:
         raise InputError(f"shrinkages must be from {LEAST_SHRINKAGE} to 1, not {bad[0]:g}.")
-    return sorted(set(map(float, values)))
+    return sorted(set(values))

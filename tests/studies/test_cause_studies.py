@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 
 from shrinklab.analytic.base import NotApplicable
+from shrinklab.comparison.fit import Fit
+from shrinklab.models.settings import SamplingSettings
 from shrinklab.report import page
 from shrinklab.studies import information, rare_events, shape_and_size
 from shrinklab.studies.causes import trials
+from shrinklab.studies.manual.quotes import Rows
 from shrinklab.studies.study import select
 
 
@@ -30,6 +33,8 @@ def test_a_low_score_diverges_and_a_high_one_does_not():
     assert rows["tables"].sum() == 30 * information.TABLES_PER_DESIGN
     assert rows.query("band < 10")["value"].min() > 0.2 and not rows.query("band >= 30")["value"].any()
     assert (rows["mcse"] > 0).all()
+    moments = select(table, method="moments", measure=information.OTHER_DIVERGES)
+    assert moments.query("band >= 30")["value"].any()
 
 
 def test_the_threshold_lies_above_every_band_that_diverges():
@@ -42,7 +47,7 @@ def test_the_threshold_lies_above_every_band_that_diverges():
 
 def test_a_trend_is_named_and_repaired():
     table = run(shape_and_size.STUDY, "trend", family="normal", correlation=0.8, units=50, replicates=1)
-    assert value(table, "verdict", trials.NAMED) == 1
+    assert value(table, "verdict", trials.NAMED) == value(table, "verdict", trials.BLAMES_MODEL) == 1
     assert (
         1
         < value(table, "adaptive", "squared error over oracle")
@@ -69,3 +74,20 @@ def test_a_refused_table_is_counted_and_not_redrawn():
     assert (table["failures"] == 1).all() and value(
         table, "ours", "squared error over theirs"
     ) == pytest.approx(0.5)
+
+
+def test_only_a_verdict_that_would_agree_can_be_turned():
+    outcomes = iter([(True, True), (True, False), (False, False), (False, False)])
+
+    def trial(cell, rng):
+        return {"verdict": dict(zip((trials.SPREAD_AGREES, trials.TURNED), next(outcomes), strict=True))}
+
+    table = pd.DataFrame(trials.simulate(trial, [], {"replicates": 4}, None))
+    assert Rows(table)(measure=trials.TURNED).count == "1 of 2"
+
+
+def test_the_grid_for_the_bias_agrees_with_exact():
+    data = rare_events.draw(rare_events.RAREST | {"trials": 100}, np.random.default_rng(0))[0]
+    fit = Fit(data, "exact", SamplingSettings(likelihood="exact"))
+    found = rare_events.pooled_medians(data.exact_data)["default hyperprior"]
+    assert found == pytest.approx(fit.pooled["median"], abs=0.005)

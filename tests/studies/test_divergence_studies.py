@@ -1,4 +1,5 @@
 import importlib
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -110,6 +111,23 @@ def test_a_users_method_and_population_go_through_a_map():
     (found,) = select(table, method="signs", measure="squared error", shape="two points").itertuples()
     assert abs(found.value - 4 * stats.norm.sf(np.sqrt(precisions(cell))).mean()) < 4 * found.mcse
     assert "The squared error of signs runs from" in " ".join(study.findings(table))
+
+
+def test_a_variation_is_checked_before_it_runs():
+    bell = TrueShape.from_sample("bell", np.random.default_rng(0).normal(size=10_000))
+    for options, message in (
+        ({"methods": ["exact"]}, "leave it out"),
+        ({"units": "many"}, "a number or a list"),
+        ({"population": bell}, r"shrinkages of 0\.\d+ or more"),
+    ):
+        with pytest.raises(InputError, match=message) as refusal:
+            vary("poisson", "mine", **{"units": 10} | options)
+    lowest = float(re.search(r"shrinkages of (\S+)", str(refusal.value))[1])
+    with pytest.raises(InputError):
+        vary("poisson", "mine", population=bell, units=10, shrinkages=lowest - 0.01)
+    (only,) = vary("poisson", "mine", population=bell, units=10, shrinkages=lowest).experiments.values()
+    cell = only.design["quick"][0] | {"most": 2, "paired": 2, "detailed": 0}
+    assert list(only.simulate(cell, np.random.default_rng(0)))
 
 
 def test_the_command_line_varies_the_map(tmp_path):

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from shrinklab.studies.measures import mean_row, pooled, ratio_row, share_row
+from shrinklab.studies.theory import gaps
 
 
 def test_failures_are_counted_and_left_out():
@@ -49,3 +50,13 @@ def test_a_share_keeps_an_error_when_its_replicates_agree():
     (whole,) = pooled(pd.DataFrame([one_table, nine_tables]), ["method"]).itertuples()
     assert whole.value == pytest.approx(0.1) and whole.mcse == pytest.approx(np.sqrt(0.1 * 0.9 / 10), rel=0.1)
     assert share_row("", "", np.arange(400) % 2)["mcse"] == pytest.approx(0.025, rel=0.01)
+
+
+def test_floors_do_not_add_up():
+    cells = pd.DataFrame([share_row("", "", np.zeros(38), tables=38)] * 3)
+    assert pooled(cells, ["method"])["mcse"].item() == pytest.approx(1 / 115)
+
+
+def test_a_share_is_held_against_the_error_of_its_exact_value():
+    row = share_row("", "extreme coverage", np.arange(200) >= 3, theory=0.95)
+    assert gaps(pd.DataFrame([row])).item() == pytest.approx(0.035 / np.sqrt(0.95 * 0.05 / 200))
