@@ -57,7 +57,8 @@ def vary(
         raise InputError(
             f"every map has {EXACT!r}, as the others are held against it; leave it out of methods."
         )
-    sweep = replace(sweep, own_methods=own, own_shape=population)
+    sweep = replace(sweep, own_methods=own)
+    own_map = replace(sweep, own_shape=population).map(checked_units(units), checked_shrinkages(shrinkages))
     usual = import_module(f"shrinklab.studies.{study}").STUDY
     truth = "" if population is None else f" Here the true values have the shape {population.name!r}."
     added = "".join(f" Added: {method.name} ({method.summary})." for method in own)
@@ -67,6 +68,6 @@ def vary(
         ),
         data=f"The map alone, of this design.{truth} {usual.data}",
         methods=usual.methods + added,
-        experiments={"map": sweep.map(checked_units(units), checked_shrinkages(shrinkages))},
+        experiments={"map": own_map},
         quoted_in="",
     )

@@ -67,7 +67,7 @@ def test_only_a_whole_full_run_replaces_a_table(tmp_path):
 
 def test_a_quoted_figure_is_one_row_with_its_error():
     rows = Rows(pd.DataFrame({"name": ["a", "b"], "value": [0.9512, 1.00002], "mcse": [0.0096, 1e-6]}))
-    assert (rows(name="a").percent, rows.highest.number) == ("95% ± 1", "1.0000 ± 0.0001")
+    assert (rows(name="a").percent, rows.highest.number) == ("95.1% ± 1.0", "1.0000 ± 0.0001")
     wide = Rows(pd.DataFrame({"value": [0.36], "mcse": [0.15]}))
     assert (wide.number, wide.beyond(0), wide.beyond(0.1), wide.short_of(0.7)) == ("0.36 ± 0.15", 1, 0, 1)
     with pytest.raises(LookupError):
