@@ -17,9 +17,9 @@ from shrinklab.analytic.families import conjugate
 from shrinklab.analytic.hyperprior import Hyperprior, spread_log_density
 from shrinklab.analytic.inference import exact
 from shrinklab.analytic.likelihoods.base import Likelihood
+from shrinklab.models.compiling import compiled_with
 from shrinklab.models.families import part_of
 from shrinklab.models.parts import Inputs
-from shrinklab.models.sampling import compiled_with
 
 
 def collapsed_model(data: Likelihood, hyperprior: Hyperprior | str | None = None) -> pm.Model:

@@ -81,13 +81,13 @@ def mcmc(data: Likelihood, settings: Settings) -> Sampled:
 
 
 def _sample_conjugate(guide: exact.Quadrature, sampler: Sampler, seed: int) -> "Run":
-    from shrinklab.models import collapsed, sampling, unit_level
+    from shrinklab.models import collapsed, compiling, sampling, unit_level
 
     if sampler.model == "collapsed":
         return sampling.sample(collapsed.compiled(guide), sampler, seed)
     centred = sampler.model == "centred"
     model = unit_level.unit_level_model(guide.population.data, guide.nodes.hyperprior, centred=centred)
-    return sampling.sample(sampling.compile_model(model), sampler, seed)
+    return sampling.sample(compiling.compile_model(model), sampler, seed)
 
 
 def _hyper_draws(population: Conjugate[Any], run: "Run") -> Hyper:
@@ -100,7 +100,7 @@ def _hyper_draws(population: Conjugate[Any], run: "Run") -> Hyper:
 
 
 def _mcmc_shaped(population: Shaped, settings: Settings) -> Sampled:
-    from shrinklab.models import sampling, shaped
+    from shrinklab.models import compiling, sampling, shaped
 
     data, sampler, runs, tables = population.data, _sampler(settings), [], []
     if sampler.model != "collapsed":
@@ -108,7 +108,7 @@ def _mcmc_shaped(population: Shaped, settings: Settings) -> Sampled:
     for candidate in candidates(population, settings):
         frame, single = candidate.frame, Shaped(candidate.frame.table, population.shapes)
         guide = averaging.alone(single, candidate, settings.seed)
-        compiled = sampling.compile_model(shaped.build(candidate, *guide.coordinates))
+        compiled = compiling.compile_model(shaped.build(candidate, *guide.coordinates))
         run = sampling.sample(compiled, sampler, settings.seed, shaped.INTERCHANGEABLE)
         x = run.draws("coordinates").reshape(-1, candidate.dimension)
         x = x[np.isfinite(x).all(axis=1)].T
@@ -137,21 +137,21 @@ def _mcmc_sparse(data: Ridge, settings: Settings) -> Sampled:
 
 
 def mcmc_multilevel(data: Multilevel, settings: Settings) -> Sampled:
-    from shrinklab.models import sampling
+    from shrinklab.models import compiling, sampling
     from shrinklab.models.multilevel import multilevel_model
 
     guide, sampler = multilevel.full_bayes(data, settings), _sampler(settings)
     if sampler.model != "collapsed":
         raise NotApplicable(f"with {data.design_words} there is one model, and no {sampler.model} form of it")
-    compiled = sampling.compile_model(multilevel_model(data, settings.hyperprior))
+    compiled = compiling.compile_model(multilevel_model(data, settings.hyperprior))
     run = sampling.sample(compiled, sampler, settings.seed, multilevel_draws.COORDINATES)
     estimate = multilevel_draws.estimate_from(data, run, settings.hyperprior)
     return _with_runs(estimate, [_with_gap(run, partial(multilevel_draws.gap_from_lattice, guide, run))])
 
 
 def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:
+    from shrinklab.models import compiling, sampling
     from shrinklab.models import flexible as model
-    from shrinklab.models import sampling
 
     require_no_covariates(data)
     runs, kernels = [], []
@@ -159,7 +159,7 @@ def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:
         if len(table.distinct()[0]) > MOST_FLEXIBLE_ROWS:
             raise NotApplicable(f"mcmc-flexible is limited to {MOST_FLEXIBLE_ROWS:,} distinct rows")
         values = model.inputs(table)
-        compiled = sampling.compiled_with(FreeForm, partial(model.build, values), values)
+        compiled = compiling.compiled_with(FreeForm, partial(model.build, values), values)
         runs.append(sampling.sample(compiled, _sampler(settings), settings.seed, model.INTERCHANGEABLE))
         kernels.append(flexible.components(table)[0])
     moments = (np.concatenate([getattr(kernel, part) for kernel in kernels]) for part in ("mean", "variance"))

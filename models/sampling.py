@@ -1,13 +1,11 @@
-"""Run NUTS through nutpie, compiling each kind of model once per process."""
+"""Run NUTS through nutpie, and check the run."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import nutpie
-import pymc as pm
 import xarray as xr
 
 from shrinklab.analytic.base import Array
@@ -16,7 +14,6 @@ from shrinklab.models.settings import Sampler
 
 _STRICT_TARGET = 0.995
 _RETRY_THINNING = 3
-_compiled: dict[object, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -30,17 +27,6 @@ class Run:
     def draws(self, name: str) -> Array:
         """As (chain, draw, ...)."""
         return self.trace["posterior"][name].to_numpy()
-
-
-def compile_model(model: pm.Model) -> Any:
-    return nutpie.compile_pymc_model(model, freeze_model=False)
-
-
-def compiled_with(kind: object, build: Callable[[], pm.Model], values: dict[str, Array]) -> Any:
-    """The compiled model of this `kind`, holding `values` as its data."""
-    if kind not in _compiled:
-        _compiled[kind] = compile_model(build())
-    return _compiled[kind].with_data(**values)
 
 
 def sample(compiled: Any, sampler: Sampler, seed: int, unchecked: tuple[str, ...] = ()) -> Run:

@@ -96,8 +96,8 @@ def flexible_trials(cell: Cell, rng: np.random.Generator) -> Iterator[Trial]:
     """The components are placed from a pilot table and then held fixed, so that there is a prior."""
     import pymc as pm
 
+    from shrinklab.models import compiling
     from shrinklab.models import flexible as model
-    from shrinklab.models import sampling
 
     table, (sampler, kept) = model_trials.design(cell["family"], 5 * UNITS), sampler_for("flexible")
     mean = FLEXIBLE_MEANS[table.name]
@@ -115,7 +115,7 @@ def flexible_trials(cell: Cell, rng: np.random.Generator) -> Iterator[Trial]:
         data = pilot.simulate(truth, rng)
         likelihoods = relative_likelihoods(data, kernel, slice(None))[0]
         values = fixed | {"likelihoods": likelihoods, "row_counts": np.ones(table.n_units)}
-        compiled = sampling.compiled_with(FreeForm, partial(model.build, values), values)
+        compiled = compiling.compiled_with(FreeForm, partial(model.build, values), values)
         run = model_trials.sample_checking(compiled, sampler, int(rng.integers(2**32)), ["weights"])
         drawn = np.concatenate(run.draws("weights"))[kept]
         population = FreeForm(data, kernel, discrete=False)

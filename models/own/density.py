@@ -20,11 +20,11 @@ from pytensor.graph.traversal import ancestors
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from shrinklab.analytic.base import Array, InputError, Mask
+from shrinklab.models.compiling import compile_model
 from shrinklab.models.own import centring
 from shrinklab.models.own.cloud import Frame
 from shrinklab.models.own.ranges import Ranges
 from shrinklab.models.own.roles import Roles, free_parents
-from shrinklab.models.sampling import compile_model
 
 COORDINATES = "coordinates"
 # Up to this many integrated values get a full matrix, whose cost grows with their square.

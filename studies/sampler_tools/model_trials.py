@@ -55,11 +55,11 @@ def _compile(family: str, units: int, hyperprior: Hyperprior, form: str) -> tupl
     import pymc as pm
     import pytensor
 
-    from shrinklab.models import sampling, unit_level_model
+    from shrinklab.models import compiling, unit_level_model
 
     # The placeholder outcomes set only the origin and scale of flat coordinates, not the posterior.
     model = unit_level_model(design(family, units), hyperprior, centred=form == "centred")
     (observed,) = model.observed_RVs
     placeholder = model.rvs_to_values[observed].eval()
     outcomes = pytensor.shared(placeholder, name="outcomes", shape=placeholder.shape)
-    return sampling.compile_model(pm.observe(model, {observed: outcomes})), placeholder.dtype
+    return compiling.compile_model(pm.observe(model, {observed: outcomes})), placeholder.dtype

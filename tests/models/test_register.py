@@ -12,7 +12,7 @@ from shrinklab.analytic.inference.exact import integrate_hyperparameters
 from shrinklab.analytic.methods import Method
 from shrinklab.analytic.populations.normal import NormalPopulation
 from shrinklab.analytic.posterior import Values
-from shrinklab.models import Sampler, collapsed, sampling
+from shrinklab.models import Sampler, collapsed, compiling, sampling
 
 TABLE = {"estimate": [2.0, 4.0, 9.0], "se": [1.0, 1.0, 2.0]}
 
@@ -40,7 +40,7 @@ def test_a_variable_of_any_name_is_checked():
         z = pm.Normal("z")
         # Its rare large values overflow, though z itself mixes well.
         pm.Deterministic("never_heard_of", pm.math.exp(400 * z))
-    compiled, sampler = sampling.compile_model(model), Sampler(chains=2, draws=2000, tune=200, retry=False)
+    compiled, sampler = compiling.compile_model(model), Sampler(chains=2, draws=2000, tune=200, retry=False)
     assert not sampling.sample(compiled, sampler, 0).diagnostics.passed
     assert sampling.sample(compiled, sampler, 0, unchecked=("never_heard_of",)).diagnostics.passed
 
@@ -53,8 +53,8 @@ def test_only_populations_of_one_kind_share_a_compiled_model(monkeypatch):
         def with_data(self, **values):
             return self
 
-    monkeypatch.setattr(sampling, "_compiled", {})
-    monkeypatch.setattr(sampling, "compile_model", lambda model: Compiled())
+    monkeypatch.setattr(compiling, "_compiled", {})
+    monkeypatch.setattr(compiling, "compile_model", lambda model: Compiled())
     y = np.array([1.0, 5, 2, 8, 3])
     populations = [
         NormalPopulation(Normal(y, 1)),
