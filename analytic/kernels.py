@@ -7,7 +7,7 @@ Each kernel maps its support onto the real line, where quantiles are searched fo
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -79,15 +79,15 @@ class Kernel(ABC):
         return self.line_cdf(self.to_line(x))
 
     def arrays(self) -> dict[str, Array]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        values = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
+        return {name: value for name, value in values if isinstance(value, np.ndarray)}
 
     def each(self, change: Callable[[Array], Array]) -> Self:
         """With `change` made to each of its arrays."""
         return replace(self, **{name: change(value) for name, value in self.arrays().items()})
 
     def broadcast(self, shape: tuple[int, ...]) -> Self:
-        return self.each(lambda value: np.broadcast_to(value, shape))
+        return self.each(lambda value: value if value.shape == shape else np.broadcast_to(value, shape))
 
     def __getitem__(self, index: Any) -> Self:
         return self.each(lambda value: value[index])

@@ -1,6 +1,6 @@
 """A unit's posterior as a mixture of conjugate posteriors: its moments, distribution and quantiles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -133,20 +133,25 @@ class Mixture:
         return np.broadcast_to(np.asarray(x, dtype=float), self.shape).reshape(self._flat)
 
     def quantile(self, probability: float) -> Array:
-        result = np.empty(self._flat)
+        return self.quantiles([probability])[0]
+
+    def quantiles(self, probabilities: Sequence[float]) -> Array:
+        """Along a new first axis. They share one search."""
+        result = np.empty((len(probabilities), *self._flat))
         for block, weights, kernel in self._blocks():
             if self.n_components == 1:
-                result[:, block] = kernel.quantile(probability)[..., 0]
+                result[:, :, block] = [kernel.quantile(each)[..., 0] for each in probabilities]
             elif self.discrete:
-                reached = (np.cumsum(weights, axis=-1) >= probability).argmax(axis=-1)
-                result[:, block] = np.take_along_axis(kernel.mean, reached[..., None], -1)[..., 0]
+                below = np.cumsum(weights, axis=-1)
+                reached = np.stack([(below >= each).argmax(axis=-1) for each in probabilities], axis=-1)
+                result[:, :, block] = np.moveaxis(np.take_along_axis(kernel.mean, reached, -1), -1, 0)
             else:
-                result[:, block] = _search_quantile(weights, kernel, probability)
-        return result.reshape(self.shape)
+                result[:, :, block] = _search_quantiles(weights, kernel, probabilities)
+        return result.reshape(len(probabilities), *self.shape)
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         tail = tail_of(level)
-        lower, upper = self.quantile(tail), self.quantile(1 - tail)
+        lower, upper = self.quantiles([tail, 1 - tail])
         # Within a component that is all but a point, the two searches can cross by rounding.
         return np.minimum(lower, upper), upper
 
@@ -219,23 +224,25 @@ def mixture_moments(weights: Array, kernel: Kernel) -> tuple[Array, Array, Array
     return mean, within, np.vecdot(weights, (kernel.mean - mean[..., None]) ** 2)
 
 
-def _search_quantile(weights: Array, kernel: Kernel, probability: float) -> Array:
+def _search_quantiles(weights: Array, kernel: Kernel, probabilities: Sequence[float]) -> Array:
     """Newton's method on the logit of the distribution function, which is nearly straight."""
-    shape = weights.shape[:-1]
     points = (kernel.variance == 0) & (weights > 0)
-    found = np.full(shape, np.nan)
+    found = np.full((len(probabilities), *weights.shape[:-1]), np.nan)
     if points.any():
         # A search would take long to close in on a jump, so the heaviest point mass is tried first.
-        found = _on_point_mass(weights, kernel, probability, (weights * points).argmax(axis=-1))
-    cells = np.array(np.nonzero(np.isnan(found)))
+        heaviest = (weights * points).argmax(axis=-1)
+        found = _on_point_mass(weights, kernel, np.reshape(probabilities, (-1, 1, 1)), heaviest)
+    which, tables, units = cells = np.nonzero(np.isnan(found))
     mean, within, between = mixture_moments(weights, kernel)
-    lower, upper = (end[*cells] for end in kernel.line_bracket(probability))
-    guess = kernel.matching(mean, np.minimum(within + between, SQUARE_CEILING**2)).quantile(probability)
-    start = np.clip(np.nan_to_num(kernel.to_line(guess))[*cells], lower, upper)
-    target = special.logit(probability)
+    brackets = np.array([kernel.line_bracket(each) for each in probabilities])
+    lower, upper = (brackets[which, end, tables, units] for end in (0, 1))
+    alike = kernel.matching(mean, np.minimum(within + between, SQUARE_CEILING**2))
+    guess = np.stack([alike.quantile(each) for each in probabilities])
+    start = np.clip(np.nan_to_num(kernel.to_line(guess))[cells], lower, upper)
+    targets = special.logit(probabilities)[which]
 
     def shortfall(problems: Index, t: Array) -> tuple[Array, Array]:
-        chosen = (cells[0, problems], cells[1, problems])
+        chosen, target = (tables[problems], units[problems]), targets[problems]
         part, shares = kernel[chosen], weights[chosen]
         below = np.vecdot(shares, part.line_cdf(t[:, None]))
         density = np.vecdot(shares, np.exp(part.line_log_density(t[:, None])))
@@ -247,19 +254,20 @@ def _search_quantile(weights: Array, kernel: Kernel, probability: float) -> Arra
 
     # Only a jump at a point mass ends the search by the width of its bracket. Rates can scatter far more
     # than their logs, which are what is searched.
-    scatter = np.minimum(np.sqrt(np.minimum(between, SQUARE_CEILING))[*cells], upper - lower)
+    scatter = np.minimum(np.sqrt(np.minimum(between, SQUARE_CEILING))[tables, units], upper - lower)
     width = 1e-14 * np.maximum(np.abs(start), scatter)
-    found[*cells] = kernel.from_line(
+    found[cells] = kernel.from_line(
         find_root(shortfall, start, lower, upper, tolerance=width, small_value=_LAST_STEP_GAP)
     )
     if (points.sum(axis=-1) > 1).any():
-        nearest = np.where(points, np.abs(kernel.mean - found[..., None]), np.inf).argmin(axis=-1)
-        snapped = _on_point_mass(weights, kernel, probability, nearest)
-        found = np.where(np.isnan(snapped), found, snapped)
+        for probability, ends in zip(probabilities, found, strict=True):
+            nearest = np.where(points, np.abs(kernel.mean - ends[..., None]), np.inf).argmin(axis=-1)
+            snapped = _on_point_mass(weights, kernel, probability, nearest)
+            np.copyto(ends, snapped, where=~np.isnan(snapped))
     return found
 
 
-def _on_point_mass(weights: Array, kernel: Kernel, probability: float, component: Index) -> Array:
+def _on_point_mass(weights: Array, kernel: Kernel, probability: Array | float, component: Index) -> Array:
     """Each unit's `component`'s mean if the quantile falls in a jump there; otherwise NaN."""
     point = np.take_along_axis(kernel.mean, component[..., None], -1)[..., 0]
     middle, half = _mass_below(weights, kernel, point, weights > 0), _mass_at(weights, kernel, point) / 2

@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -25,6 +26,7 @@ from shrinklab.groups import MOST_FULL_REPORTS, GroupResults
 from shrinklab.models.methods import METHODS
 from shrinklab.models.settings import MODELS, Sampler, SamplingSettings
 from shrinklab.result import Result
+from shrinklab.studies.running.workers import Workers
 from shrinklab.tables.options import OPTION_NAMES, options_from
 from shrinklab.tables.table import Source, Table, load_groups, load_table
 
@@ -118,6 +120,7 @@ def compare(
     sampler: Sampler | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
+    on_answer: Callable[[Result], None] | None = None,
     **table_options: Any,
 ) -> Result:
     """Fit the plug-ins and full Bayes to one table, and say whether they agree.
@@ -135,6 +138,8 @@ def compare(
         How many draws stand behind ranks and differences; by default, fewer for larger tables.
     progress
         Called with a few words at each step.
+    on_answer
+        Called with the result once the estimates and the verdict stand, before any sampling.
 
     The other parameters are as for `shrink`. A method that fails its checks is listed in `failed`.
     """
@@ -157,13 +162,25 @@ def compare(
         joint_draws=joint_draws,
     )
     progress("Reading the table")
-    return Result(_load(table, family, table_options, compare), request, progress)
+    return Result(_load(table, family, table_options, compare), request, progress, on_answer)
 
 
 def compare_groups(
-    table: Source, family: str, by: str, *, progress: Progress = no_progress, **options: Any
+    table: Source,
+    family: str,
+    by: str,
+    *,
+    workers: int | None = 1,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
 ) -> GroupResults:
-    """Run `compare`, with the same `options`, on each group of rows that share a value of column `by`."""
+    """Run `compare`, with the same `options`, on each group of rows that share a value of column `by`.
+
+    Long work is shared among so many `workers` (None for one on each core), or by the Dask `scheduler` at this
+    address. Neither changes any number.
+    """
+    pool = Workers(None if scheduler and workers == 1 else workers, scheduler)
     reading = options_from(options, compare, compare_groups)
     options = {name: value for name, value in options.items() if name not in OPTION_NAMES}
     progress("Reading the table")
@@ -175,11 +192,11 @@ def compare_groups(
     tables = [each for each in groups.tables.values() if isinstance(each, Table)]
     if versus is not None and not any(versus in each.labels for each in tables):
         raise InputError(f"No group has a unit labelled {versus!r}.")
+    return GroupResults(by, groups, partial(_compare_group, family, versus, options), progress, versus, pool)
 
-    def compare_group(group: Table) -> Result:
-        return compare(group, family, versus=versus if versus in group.labels else None, **options)
 
-    return GroupResults(by, groups, compare_group, progress, versus)
+def _compare_group(family: str, versus: str | None, options: dict[str, Any], group: Table) -> Result:
+    return compare(group, family, versus=versus if versus in group.labels else None, **options)
 
 
 def model(

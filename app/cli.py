@@ -144,15 +144,24 @@ def compare(
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Fit each group of rows on its own.")
     ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="With --by: local processes.", show_default="one per core")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="With --by: use this running Dask cluster instead.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Compare plug-in shrinkage with full Bayes on a table, and write a report."""
     with _plain_errors():
         from shrinklab import api, terminal
+        from shrinklab.analytic.base import InputError
         from shrinklab.comparison.crashes import CrashWarning
         from shrinklab.models.settings import Sampler
         from shrinklab.output.folder import check_folder
 
+        if not by and (workers is not None or scheduler is not None):
+            raise InputError("--workers and --scheduler share out the groups of --by, which is not given.")
         out, verbose = _out_folder(options.pop("out"), file), options.pop("verbose")
         options["sampler"] = Sampler(model=options.pop("model"), draws=options.pop("draws"))
         options["prior"] = _parse_prior(options["prior"])
@@ -161,19 +170,22 @@ def compare(
         )
         check_folder(out, [*_OUTPUT_FILES, *extra], protect=filter(None, [_input_path(file)]))
         # The terminal tells of crashes with the results.
-        with terminal.progress() as progress, warnings.catch_warnings(action="ignore", category=CrashWarning):
+        with terminal.Spinner() as progress, warnings.catch_warnings(action="ignore", category=CrashWarning):
             if by:
-                groups = api.compare_groups(file, family, by, progress=progress, **options)
+                groups = api.compare_groups(
+                    file, family, by, workers=workers, scheduler=scheduler, progress=progress, **options
+                )
                 groups.save(out, progress)
                 failed = bool(groups.crashed) or any(each.failures for each in groups.results.values())
             else:
-                result = api.compare(file, family, progress=progress, **options)
+                printer = terminal.ResultPrinter(progress, verbose)
+                result = api.compare(file, family, progress=progress, on_answer=printer.answer, **options)
                 result.save(out, progress)
                 failed = bool(result.failures)
     if by:
         terminal.show_groups(groups, verbose=verbose)
     else:
-        terminal.show_result(result, verbose=verbose)
+        printer.rest(result)
     terminal.say(f"Report: {out / 'report.html'}")
     raise typer.Exit(FAILED_CHECK if failed else 0)
 
@@ -221,7 +233,7 @@ def coverage(
         from shrinklab.studies.own_design.design_coverage import coverage as simulate
 
         out = _out_folder(out, file, "-coverage")
-        with terminal.progress() as progress:
+        with terminal.Spinner() as progress:
             chosen: dict[str, Any] = {
                 "methods": methods,
                 "level": level,

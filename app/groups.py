@@ -1,7 +1,8 @@
 """Many groups in one file, each compared on its own."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinklab import one_group
 from shrinklab.analytic.base import InputError
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.judgement import AGREES, DIVERGES, NOT_JUDGED
 from shrinklab.comparison.request import Progress, no_progress
-from shrinklab.comparison.wording.key_figures import pooled_ends
+from shrinklab.one_group import NOT_FITTED, Order
 from shrinklab.output import contents
+from shrinklab.output.folder import check_folder
 from shrinklab.output.publish import Writers, publish, write_text
 from shrinklab.output.safe_csv import write_csv
 from shrinklab.result import Result
-from shrinklab.tables.cells import list_names, quoted, some
+from shrinklab.sharing import share
+from shrinklab.studies.running.workers import Workers
+from shrinklab.tables.cells import some
 from shrinklab.tables.table import Groups, Table
 
 # Figures take a second a group. With more groups than the first number, each gets only a page, and only the most
@@ -26,9 +31,7 @@ from shrinklab.tables.table import Groups, Table
 MOST_FULL_REPORTS, MOST_ILLUSTRATED, MOST_GROUP_PAGES = 50, 10, 2000
 _JOINT_FILES = ("verdicts.csv", "estimates.csv", "methods.csv", "summary.json")
 _MOST_ROWS_LISTED = 10
-NOT_FITTED = "not fitted"
 _URGENCY = [DIVERGES, NOT_JUDGED, AGREES, NOT_FITTED]
-POOLED_COLUMNS = ["pooled", "pooled_lower", "pooled_upper"]
 
 
 class GroupResults:
@@ -40,24 +43,28 @@ class GroupResults:
         groups: Groups,
         compare: Callable[[Table], Result],
         progress: Progress,
-        versus: str | None = None,
+        versus: str | None,
+        workers: Workers,
     ) -> None:
-        tables = groups.tables
-        self.by, self.names, self.versus, self._groups = by, list(tables), versus, groups
-        self.results: dict[str, Result] = {}
-        self.refused: dict[str, str] = {}
+        self.by, self.names, self.versus = by, list(groups.tables), versus
+        self._groups, self._workers = groups, workers
         self.crashed = Crashes()  # outside any group; each result has its own
-        for place, (name, table) in enumerate(tables.items(), 1):
-            progress(f"Group {place:,} of {len(tables):,}")
-            try:
-                if isinstance(table, InputError):
-                    raise table
-                self.results[name] = compare(table)
-            except InputError as reason:
-                self.refused[name] = str(reason)
+        fitted = self._share(partial(one_group.fit, compare, versus), groups.tables, "Fitting", progress)
+        self._rows = {name: row for name, (_, row) in fitted.items()}
+        self.results = {name: result for name, (result, _) in fitted.items() if result is not None}
+        self.refused: dict[str, str] = {
+            name: row["remarks"] for name, row in self._rows.items() if name not in self.results
+        }
         if not self.results:
             first = next(iter(self.refused.values()), "it has no rows.")
             raise InputError(f"No group can be fitted. For the first: {first}")
+
+    def _share[Job, Done](
+        self, work: Callable[[Job], Done], jobs: Mapping[str, Job], doing: str, progress: Progress
+    ) -> dict[str, Done]:
+        return share(
+            work, jobs, self._workers, lambda done: progress(f"{doing} groups: {done:,} of {len(jobs):,}")
+        )
 
     def __getitem__(self, name: str) -> Result:
         return self.results[name]
@@ -102,59 +109,31 @@ class GroupResults:
     @cached_property
     def verdicts(self) -> pd.DataFrame:
         """One row per group."""
-        frame = pd.DataFrame([{"group": name} | self._row(name) for name in self.names])
+        frame = pd.DataFrame([{"group": name} | row for name, row in self._rows.items()])
         first = ["group", "verdict", "units"]
         return frame[
             first + [name for name in frame if name not in [*first, "remarks"]] + ["remarks"]
         ].astype({"units": "Int64"})
 
-    def _row(self, name: str) -> dict[str, Any]:
-        if name in self.refused:
-            return {"verdict": NOT_FITTED, "remarks": self.refused[name]}
-        result = self.results[name]
-        spread = result.exact.parameter("spread").name
-        judgement = result.headline
-        failures = [result.fits[method].notes[0] for method in result.failed]
-        figures = (
-            {key: value for key, value in judgement.figures().items() if key != "rival"} if judgement else {}
-        )
-        return {
-            "verdict": result.verdict,
-            "cause": result.main_cause,
-            "units": int(result.source.data.frequency.sum()),
-            **_pooled(result),
-            **result.recommended.hyper,
-            f"plugin_{spread}": result.plug_in.hyper[spread],
-            "plugin_at_boundary": result.plug_in.at_boundary,
-            **figures,
-            "remarks": " ".join([*failures, *self._lacks_versus(result), *result.cautions]),
-        }
-
-    def _lacks_versus(self, result: Result) -> list[str]:
-        if self.versus is None or result.request.versus is not None:
-            return []
-        alike = [label for label in result.source.labels if label.casefold() == self.versus.casefold()]
-        hint = f" It has {list_names(alike)}." if alike else ""
-        return [f"This group has no unit labelled {quoted(self.versus)}, so its differences are empty.{hint}"]
-
-    def _stacked(self, table_of: Callable[[Result], pd.DataFrame]) -> pd.DataFrame:
-        frames = [_with_group(table_of(result), name) for name, result in self.results.items()]
-        return pd.concat(frames, ignore_index=True)
-
     @property
     def estimates(self) -> pd.DataFrame:
         """Every input row in order, with the reason where it has no estimate; in a regression, group by group."""
-        results, rows, groups = self.results.values(), self._groups.input, self._groups.group_of_row
-        if not next(iter(results)).source.data.rows_are_units:
-            return self._stacked(lambda result: result.estimates)
-        ours = pd.concat([contents.unit_results(result).set_axis(result.source.rows) for result in results])
+        return self._estimates({name: one_group.estimates(result) for name, result in self.results.items()})
+
+    def _estimates(self, parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        rows, groups = self._groups.input, self._groups.group_of_row
+        if not next(iter(self.results.values())).source.data.rows_are_units:
+            return pd.concat([_with_group(part, name) for name, part in parts.items()], ignore_index=True)
         refusals = pd.Series(groups).map(self.refused).astype("str").fillna("").to_numpy(dtype=object)
-        frame = contents.beside_input(rows, ours, np.where(rows.fitted, refusals, rows.reasons_in_words))
+        reasons = np.where(rows.fitted, refusals, rows.reasons_in_words)
+        frame = contents.beside_input(rows, pd.concat(parts.values()), reasons)
         return _with_group(frame, pd.Series(groups, dtype="str"))
 
     @property
     def summary(self) -> dict[str, Any]:
-        groups = {name: result.summary for name, result in self.results.items()}
+        return self._summary({name: result.summary for name, result in self.results.items()})
+
+    def _summary(self, groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
         return {
             "format_version": contents.FORMAT_VERSION,
             "by": self.by,
@@ -166,7 +145,7 @@ class GroupResults:
                 *(
                     f"{name}: {note}"
                     for name, each in self.results.items()
-                    for note in self._lacks_versus(each)
+                    for note in one_group.lacks_versus(each, self.versus)
                 ),
             ],
         }
@@ -183,30 +162,47 @@ class GroupResults:
             self.by, self.by_urgency, self.results, folders, self.crashed, Surroundings(files)
         )
 
-    def _write_brief_page(self, name: str, path: Path) -> None:
-        from shrinklab.report import comparison_page
+    def _order(self, name: str) -> Order:
         from shrinklab.report.shown import Surroundings
 
-        files = tuple(f"../{file}" for file in _JOINT_FILES)
-        around = Surroundings(files, (self.by, name), name in self._fitted_by_urgency[:MOST_ILLUSTRATED])
-        write_text(comparison_page.page(self.results[name], around), path)
+        result, group = self.results[name], (self.by, name)
+        if len(self.results) <= MOST_FULL_REPORTS:
+            return Order(result, in_full=group)
+        files, illustrated = (
+            tuple(f"../{file}" for file in _JOINT_FILES),
+            self._fitted_by_urgency[:MOST_ILLUSTRATED],
+        )
+        return Order(
+            result, page=Surroundings(files, group, name in illustrated) if name in self.folders else None
+        )
 
     def save(self, out: str | Path, progress: Progress = no_progress) -> Path:
         """Write the joint tables, and a folder for each group: its own files or, of over 50 groups, a page."""
+        source = next(iter(self.results.values())).source.path
+        check_folder(
+            Path(os.path.expanduser(out)), [*_JOINT_FILES, "report.html"], protect=filter(None, [source])
+        )
+        orders = {name: self._order(name) for name in self.results}
+        written = self._share(one_group.write, orders, "Writing", progress)
         writers: Writers = {}
-        for name, folder in self.folders.items():
-            own: Writers = {"report.html": partial(self._write_brief_page, name)}
-            if len(self.results) <= MOST_FULL_REPORTS:
-                own = self.results[name].writers((self.by, name))
-            writers |= {f"{folder}/{file}": write for file, write in own.items()}
+        for name, each in written.items():
+            self.results[name].crashed = each.crashed
+            for file, content in each.files.items():
+                writers[f"{self.folders[name]}/{file}"] = partial(_write_bytes, content)
+
+        def parts(kind: str) -> dict[str, Any]:
+            return {name: getattr(each, kind) for name, each in written.items()}
+
         writers |= {
             "verdicts.csv": lambda path: write_csv(self.verdicts, path),
-            "estimates.csv": lambda path: write_csv(self.estimates, path),
-            "methods.csv": lambda path: write_csv(self._stacked(lambda result: result.methods), path),
+            "estimates.csv": lambda path: write_csv(self._estimates(parts("estimates")), path),
+            "methods.csv": lambda path: write_csv(
+                pd.concat(parts("methods"), names=["group"]).reset_index(0), path
+            ),
             "report.html": lambda path: write_text(self._page(self.folders, _JOINT_FILES), path),
-            "summary.json": lambda path: contents.write_json(self.summary, path),
+            "summary.json": lambda path: contents.write_json(self._summary(parts("summary")), path),
         }
-        return publish(out, writers, next(iter(self.results.values())).source.path, progress)
+        return publish(out, writers, source, progress)
 
     def __repr__(self) -> str:
         return repr(self.verdicts)
@@ -222,8 +218,5 @@ def _with_group(frame: pd.DataFrame, group: "str | pd.Series") -> pd.DataFrame:
     return frame.assign(group=group)[["group", *frame.columns]]
 
 
-def _pooled(result: Result) -> dict[str, float]:
-    """Full Bayes's population mean with its interval, as shown: a ratio, where ratios are."""
-    if not result.source.data.rows_are_units:
-        return {}
-    return dict(zip(POOLED_COLUMNS, pooled_ends(result.recommended), strict=True))
+def _write_bytes(content: bytes, path: Path) -> None:
+    path.write_bytes(content)

@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Self
 
 import pandas as pd
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from shrinklab.comparison.request import Progress
 from shrinklab.comparison.wording.group_crashes import crashes_by_group
+from shrinklab.comparison.wording.information import information_in_brief
 from shrinklab.comparison.wording.key_figures import at_average, key_figures
 from shrinklab.groups import GroupResults
 from shrinklab.report import decision_tables, groups_page, meta_tables, tables, unit_tables
@@ -32,11 +34,31 @@ _NARROWEST_LABEL = 14
 _VERDICT_STYLES = {"agrees": "green", "diverges": "yellow"}
 
 
-@contextmanager
-def progress() -> Iterator[Progress]:
-    """A spinner on standard error that names the current step."""
-    with Console(stderr=True).status("Starting") as status:
-        yield lambda step: status.update(_text(step))
+class Spinner:
+    """Names the current step on standard error, with the time so far. Call it with each step's words."""
+
+    def __init__(self) -> None:
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        console = Console(stderr=True)
+        self._display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._display.add_task("Starting", total=None)
+
+    def __call__(self, step: str) -> None:
+        self._display.update(self._task, description=printable(step))
+
+    def __enter__(self) -> Self:
+        self._display.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._display.disable:
+            self._display.stop()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.__exit__()
+        yield
+        self.__enter__()
 
 
 def _text(value: object, style: str = "") -> Text:
@@ -61,13 +83,36 @@ def _height(console: Console, *parts: RenderableType) -> int:
     return len(console.render_lines(Group(*parts), console.options.update(height=None)))
 
 
-def show_result(result: Result, *, verbose: bool = False) -> None:
-    console, view = Console(), View(result)
-    answer: list[RenderableType] = [*_answer(result, view, verbose)]
+class ResultPrinter:
+    """Prints the answer as soon as it stands, and the rest when sampling and writing are over."""
+
+    def __init__(self, spinner: Spinner, verbose: bool) -> None:
+        self._spinner, self._verbose = spinner, verbose
+        self._told: list[str] = []
+
+    def answer(self, result: Result) -> None:
+        console, view = Console(), View(result)
+        parts = (
+            Group(*_answer(result, view, verbose=True))
+            if self._verbose
+            else _short_answer(console, view, result)
+        )
+        self._told = result.failures
+        with self._spinner.paused():
+            Console().print(parts)
+
+    def rest(self, result: Result) -> None:
+        console = Console()
+        for failure in result.failures:
+            if failure not in self._told:
+                console.print(_text(failure, "bold red"))
+        if self._verbose:
+            console.print(Group(*_details(console, View(result))))
+
+
+def _short_answer(console: Console, view: View, result: Result) -> Group:
+    answer: list[RenderableType] = [*_answer(result, view, verbose=False)]
     notes = [_text(note, "dim") for note in result.source.notes]
-    if verbose:
-        console.print(Group(*answer, *_details(console, view)))
-        return
     if slopes := tables.slopes(view):
         part = ", the first few" * (len(slopes.rows) > _MOST_SLOPES)
         title = f"What the covariates do{part}. {at_average(result.recommended, 'The pooled value is ')}."
@@ -82,9 +127,7 @@ def show_result(result: Result, *, verbose: bool = False) -> None:
         notes.pop()
     hidden = len(result.source.notes) - len(notes)
     more = f"{counted(hidden, 'more note')} on the table, " if hidden else ""
-    console.print(
-        Group(*answer, table, *notes, _text(f"--verbose adds {more}the reasons and every method.", "dim"))
-    )
+    return Group(*answer, table, *notes, _text(f"--verbose adds {more}the reasons and every method.", "dim"))
 
 
 def _answer(result: Result, view: View, verbose: bool) -> list[Text]:
@@ -98,6 +141,8 @@ def _answer(result: Result, view: View, verbose: bool) -> list[Text]:
         lines[-1].stylize("bold", len(figure.label) + 2, len(figure.label) + 2 + len(figure.value))
     lines += [Text(), _text(result.answer.headline, f"bold {_VERDICT_STYLES.get(result.verdict, '')}")]
     lines += map(_text, result.answer.paragraphs() if verbose else [result.answer.advice])
+    if not verbose and (score := information_in_brief(result.plug_in)):
+        lines.append(_text(score))
     return [*lines, *(_text(f"Caution: {caution}", "yellow") for caution in result.cautions), Text()]
 
 

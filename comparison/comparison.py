@@ -1,8 +1,9 @@
 """Every method on one table, side by side."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
@@ -48,7 +49,13 @@ _NEAR = 1.5
 class Comparison:
     """The fits and the verdict. Sensitivity, checks and decisions are worked out when first asked for."""
 
-    def __init__(self, source: Table, request: Request, progress: Progress = no_progress) -> None:
+    def __init__(
+        self,
+        source: Table,
+        request: Request,
+        progress: Progress = no_progress,
+        on_answer: Callable[[Self], None] | None = None,
+    ) -> None:
         self.source, self.request = source, request
         self.crashed = Crashes()
         data = source.data
@@ -61,23 +68,35 @@ class Comparison:
             # The standard model under the recommended answer's likelihood: usually `exact` itself.
             self.baseline = self._baseline(fits["exact"], progress)
             fits["adaptive"] = self._adaptive(self.baseline, progress)
-            methods, self.left_out = plan(data, request)
-            for name in (name for name in methods if name not in fits):
-                work = partial(self._fit, methods[name], progress)
+            self._planned, self.left_out = plan(data, request)
+            self.plug_in, self.exact = fits[plug_in], fits["exact"]
+            self.recommended = fits["adaptive"] if fits["adaptive"].converged else self.baseline
+            self.fits: dict[str, Fit] = fits
+            self.judgements: dict[str, Judgement] = {}
+        self._add([name for name in self._planned if name not in fits and name not in SAMPLED], progress)
+        if on_answer is not None:
+            on_answer(self)
+        self._add([name for name in self._planned if name in SAMPLED], progress)
+
+    def _add(self, names: list[str], progress: Progress) -> None:
+        fits, judgements = dict(self.fits), {}
+        with within_memory(FIT_ADVICE):
+            for name in names:
+                work = partial(self._fit, self._planned[name], progress)
                 try:
                     if fit := self.crashed.attempt(f"the {name} fit", work) if name in SAMPLED else work():
                         fits[name] = fit
                 except NotApplicable as reason:
                     self.left_out[name] = str(reason)
-            self.fits: dict[str, Fit] = {name: fits[name] for name in methods if name in fits}
-            self.plug_in, self.exact = fits[plug_in], fits["exact"]
-            self.recommended = fits["adaptive"] if fits["adaptive"].converged else self.baseline
-            self.judgements: dict[str, Judgement] = {}
+            self.fits = {name: fits[name] for name in self._planned if name in fits}
             for name, fit in self.fits.items():
                 rival = self.fits.get(fit.declared.rival or "")
                 if rival is not None and fit.converged and rival.converged:
                     progress(f"Judging {name}")
-                    self.judgements[name] = judge(fit, rival, self._given_reference)
+                    judgements[name] = self.judgements.get(name) or judge(fit, rival, self._given_reference)
+        self.judgements = judgements
+        for of_every_method in ("population", "overview"):
+            self.__dict__.pop(of_every_method, None)
 
     def _fit(self, method: str | Method, progress: Progress) -> Fit:
         name = method.name if isinstance(method, Method) else method

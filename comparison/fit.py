@@ -159,7 +159,7 @@ class Fit:
             laws = {POOLED: fitted.mean_at(typical)} if self.has_intercept else {}
             laws[NEW_UNIT] = fitted.update(typical)
         for name, law in laws.items():
-            rows[name] = [*(law.quantile(each)[0] for each in probabilities), law.mean[0], law.sd[0]]
+            rows[name] = [*law.quantiles(probabilities)[:, 0], law.mean[0], law.sd[0]]
         frame = pd.DataFrame.from_dict(rows, "index", float, ["median", "lower", "upper", "mean", "sd"])
         if scale := self.source.shown_scale:
             others = [each.name for each in self.parameters if not scale.shows(each)]

@@ -1,5 +1,6 @@
 """What `shrinklab` and the study scripts share as programs. Importing this is cheap."""
 
+import gc
 import inspect
 import io
 import os
@@ -11,6 +12,8 @@ from shrinklab.output.termination import exit_on_sigterm
 
 type Command = Callable[..., None]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 @contextmanager
 def own_process() -> Iterator[None]:
@@ -19,8 +22,13 @@ def own_process() -> Iterator[None]:
     os.environ["MPLBACKEND"] = "agg"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a label's letters
-    with exit_on_sigterm():
-        yield
+    # The libraries hold a million lasting objects. Searching them for garbage, and again at exit, takes a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        with exit_on_sigterm():
+            yield
+    finally:
+        gc.freeze()
 
 
 def parameters_of(command: Command) -> list[inspect.Parameter]:

@@ -78,7 +78,11 @@ def compute(task: Task) -> Outcome:
         rows = json.loads(json.dumps(rows, default=_plain))
         return Outcome(task.key, fingerprint, rows, time.process_time() - started)
     except Exception as error:
-        return Outcome(task.key, problem=Problem.of(error, f"Cell {task}"))
+        return failed(task, error)
+
+
+def failed(task: Task, error: Exception) -> Outcome:
+    return Outcome(task.key, problem=Problem.of(error, f"Cell {task}"))
 
 
 def save(outcome: Outcome, folder: Path) -> None:

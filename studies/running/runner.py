@@ -14,7 +14,7 @@ from shrinklab.output.termination import exit_on_sigterm
 from shrinklab.studies.running import cells, loading, pages
 from shrinklab.studies.running.cells import Outcome, Problem, Task
 from shrinklab.studies.running.selection import Selection
-from shrinklab.studies.running.workers import on_cluster, on_cores
+from shrinklab.studies.running.workers import Workers
 from shrinklab.studies.study import RESULT_COLUMNS, Study
 
 SAVED_CELLS = ".cells"
@@ -80,10 +80,7 @@ def run_study(
     StudyFailed
         If a cell or a figure raised or a check failed, after writing everything else.
     """
-    if workers is not None and scheduler is not None:
-        raise InputError("Give --workers or --scheduler, not both: a cluster has its own workers.")
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers must be at least 1, not {workers}.")
+    pool = Workers(workers, scheduler)
     reference, out = loading.locate(name), Path(os.path.expanduser(out))
     study, fingerprint = loading.load(reference)
     selection = Selection(only, units, shrinkages)
@@ -94,7 +91,7 @@ def run_study(
     outcomes = {task.key: saved for task in tasks if (saved := cells.restore(task, fingerprint, store))}
     pending = [task for task in tasks if task.key not in outcomes]
     pending.sort(key=lambda task: study.experiments[task.kind].cost(task.cell), reverse=True)
-    stream = on_cores(pending, workers) if scheduler is None else on_cluster(pending, scheduler)
+    stream = pool.run(cells.compute, pending, cells.failed)
     with _progress() as progress, closing(stream):
         bar = progress.add_task(study.name, total=len(tasks), completed=len(outcomes))
         for outcome in stream:

@@ -1,31 +1,63 @@
-"""Compute cells on local cores or on a Dask cluster, handing each back as soon as it ends."""
+"""Run tasks on local cores or on a Dask cluster, handing each result back as soon as it is ready."""
 
 import queue
 import sys
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import joblib
-
 from shrinklab.analytic.base import InputError
-from shrinklab.studies.running.cells import Outcome, Problem, Task, compute
 
 CONNECT_SECONDS = 10
 QUIET_SECONDS = 3
 
 
-def on_cores(tasks: list[Task], workers: int | None) -> Generator[Outcome]:
-    """One worker runs in this process; by default there is one for each core."""
+@dataclass(frozen=True)
+class Workers:
+    """So many local processes, by default one for each core; or those of the Dask scheduler at an address."""
+
+    count: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and self.scheduler is not None:
+            raise InputError("Give --workers or --scheduler, not both: a cluster has its own workers.")
+        if self.count is not None and self.count < 1:
+            raise InputError(f"--workers must be at least 1, not {self.count}.")
+
+    def run[Task, Done](
+        self,
+        work: Callable[[Task], Done],
+        tasks: Sequence[Task],
+        lost: Callable[[Task, Exception], Done] | None = None,
+    ) -> Generator[Done]:
+        """In any order. `lost` stands in for the result of a task that failed on a cluster."""
+        if self.scheduler is None:
+            return _on_cores(work, tasks, self.count)
+        return _on_cluster(work, tasks, self.scheduler, lost)
+
+
+def _on_cores[Task, Done](
+    work: Callable[[Task], Done], tasks: Sequence[Task], workers: int | None
+) -> Generator[Done]:
+    """One worker runs in this process."""
+    import joblib
+
     count = max(1, min(workers or joblib.cpu_count(), len(tasks)))
-    pool = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
+    pool = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
     with warnings.catch_warnings():
-        # joblib replaces a worker that has grown, as one does on importing PyMC. No cell is lost.
+        # joblib replaces a worker that has grown, as one does on importing PyMC. No task is lost.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        yield from pool(joblib.delayed(compute)(task) for task in tasks)
+        yield from pool(joblib.delayed(work)(task) for task in tasks)
 
 
-def on_cluster(tasks: list[Task], scheduler: str) -> Generator[Outcome]:
+def _on_cluster[Task, Done](
+    work: Callable[[Task], Done],
+    tasks: Sequence[Task],
+    scheduler: str,
+    lost: Callable[[Task, Exception], Done] | None,
+) -> Generator[Done]:
     """The cluster's workers need shrinklab, but no access to the output folder."""
     try:
         import distributed
@@ -37,7 +69,7 @@ def on_cluster(tasks: list[Task], scheduler: str) -> Generator[Outcome]:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
     with client:
         futures = {
-            client.submit(compute, task, pure=False, priority=-rank): task for rank, task in enumerate(tasks)
+            client.submit(work, task, pure=False, priority=-rank): task for rank, task in enumerate(tasks)
         }
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for future in futures:
@@ -48,7 +80,9 @@ def on_cluster(tasks: list[Task], scheduler: str) -> Generator[Outcome]:
             try:
                 yield future.result()
             except Exception as error:  # the worker died, or lacks shrinklab
-                yield Outcome(task.key, problem=Problem.of(error, f"Cell {task}"))
+                if lost is None:
+                    raise
+                yield lost(task, error)
 
 
 def _next_finished(finished: queue.SimpleQueue[Any], client: Any, scheduler: str) -> Any:

@@ -169,7 +169,9 @@ def test_a_knapp_hartung_interval_that_is_narrower_than_remls_is_flagged():
 def test_the_terminal_gives_the_slopes(capsys):
     dose = np.arange(20.0)
     table = pd.DataFrame({"estimate": 3 * dose + np.resize([1, -1, -1, 1], 20), "se": 1, "dose": dose})
-    terminal.show_result(shrinklab.compare(table, "normal", covariates="dose", **QUICK))
+    terminal.ResultPrinter(terminal.Spinner(), verbose=False).answer(
+        shrinklab.compare(table, "normal", covariates="dose", **QUICK)
+    )
     printed = capsys.readouterr().out
     assert re.search(r"^dose +3\.00 \(", printed, re.MULTILINE) and "at average covariates" in printed
     assert len(printed.splitlines()) < terminal.MOST_LINES
