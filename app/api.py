@@ -22,7 +22,7 @@ from shrinklab.comparison.failure import ChecksFailed as ChecksFailed
 from shrinklab.comparison.fit import Fit, for_table
 from shrinklab.comparison.likelihoods import uses_exact
 from shrinklab.comparison.request import Methods, Progress, Request, no_progress
-from shrinklab.groups import MOST_FULL_REPORTS, GroupResults
+from shrinklab.groups import MOST_FULL_REPORTS, MOST_GROUPS_IN_FULL, GroupResults
 from shrinklab.models.methods import METHODS
 from shrinklab.models.settings import MODELS, Sampler, SamplingSettings
 from shrinklab.result import Result
@@ -187,12 +187,16 @@ def compare_groups(
     groups = load_groups(table, family, by, reading)
     if len(groups.tables) > MOST_FULL_REPORTS and options.get("joint_draws") is None:
         options["joint_draws"] = _DRAWS_FOR_MANY_GROUPS
+    if pared_down := len(groups.tables) > MOST_GROUPS_IN_FULL and options.get("methods") is None:
+        options |= {"methods": "exact", "mcmc": False}
     versus = options.pop("versus", None)
     versus = None if versus is None else str(versus)
     tables = [each for each in groups.tables.values() if isinstance(each, Table)]
     if versus is not None and not any(versus in each.labels for each in tables):
         raise InputError(f"No group has a unit labelled {versus!r}.")
-    return GroupResults(by, groups, partial(_compare_group, family, versus, options), progress, versus, pool)
+    return GroupResults(
+        by, groups, partial(_compare_group, family, versus, options), progress, versus, pool, pared_down
+    )
 
 
 def _compare_group(family: str, versus: str | None, options: dict[str, Any], group: Table) -> Result:

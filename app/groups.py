@@ -29,6 +29,8 @@ from shrinklab.tables.table import Groups, Table
 # Figures take a second a group. With more groups than the first number, each gets only a page, and only the most
 # urgent pages have figures.
 MOST_FULL_REPORTS, MOST_ILLUSTRATED, MOST_GROUP_PAGES = 50, 10, 2000
+# The other methods change no estimate or verdict, and sampling alone would take ten times as long as the rest.
+MOST_GROUPS_IN_FULL = 200
 _JOINT_FILES = ("verdicts.csv", "estimates.csv", "methods.csv", "summary.json")
 _MOST_ROWS_LISTED = 10
 _URGENCY = [DIVERGES, NOT_JUDGED, AGREES, NOT_FITTED]
@@ -45,9 +47,10 @@ class GroupResults:
         progress: Progress,
         versus: str | None,
         workers: Workers,
+        pared_down: bool,
     ) -> None:
         self.by, self.names, self.versus = by, list(groups.tables), versus
-        self._groups, self._workers = groups, workers
+        self._groups, self._workers, self._pared_down = groups, workers, pared_down
         self.crashed = Crashes()  # outside any group; each result has its own
         fitted = self._share(partial(one_group.fit, compare, versus), groups.tables, "Fitting", progress)
         self._rows = {name: row for name, (_, row) in fitted.items()}
@@ -82,6 +85,11 @@ class GroupResults:
         if len(left_out := self._groups.input.numbers[~self._groups.input.fitted]):
             rows = some(map(str, left_out[:_MOST_ROWS_LISTED]), len(left_out))
             notes.append(f"Rows left out: {rows}.")
+        if self._pared_down:
+            notes.append(
+                f"With over {MOST_GROUPS_IN_FULL} groups, only the plug-in and full Bayes are fitted, without PyMC. "
+                "--methods asks for more."
+            )
         return notes
 
     @cached_property

@@ -27,6 +27,7 @@ from shrinklab.comparison.likelihoods import uses_exact
 from shrinklab.comparison.predictor import NEW_UNIT, Predictor, unit_frame
 from shrinklab.comparison.rounding import rounding_band
 from shrinklab.comparison.saved import SavedFit, population_weights
+from shrinklab.comparison.spread import converted_sds, needs_converting
 from shrinklab.comparison.wording.remarks import remarks
 from shrinklab.models.checks import Diagnostics
 from shrinklab.models.methods import METHODS, Sampled
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 POOLED = "pooled"
+ENDS = ["median", "lower", "upper"]
 _PAIR_DRAWS = 200_000
 FIT_ADVICE = "fit this table. Use fewer --methods"
 
@@ -82,15 +84,13 @@ class Fit:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per unit, in input order: unit, mean, sd, and the central interval's lower and upper."""
-        return self.summarise()
+        return unit_frame(self.source.schema, self.source.label_column, *self.summarise())
 
-    def summarise(self) -> pd.DataFrame:
-        """A fresh `table`, which is not kept in memory."""
+    def summarise(self) -> list[Array]:
+        """The columns of `table` from mean to upper, afresh: they are not kept in memory."""
         with within_memory(FIT_ADVICE):
             values = (self.distinct.mean, self.distinct.sd, *self.distinct_interval(self.level))
-            return unit_frame(
-                self.source.schema, self.source.label_column, *(column[self._kind] for column in values)
-            )
+            return [column[self._kind] for column in values]
 
     @cached_property
     def hyper(self) -> dict[str, float]:
@@ -147,9 +147,17 @@ class Fit:
         With covariates, the new unit and the mean of counts are at their means. Mu is the intercept, so the
         row "pooled" is added for it.
         """
+        scale = self.source.shown_scale
+        columns = [*ENDS, "mean", "sd", *(scale.columns if scale else [])]
+        rows = {name: list(row.values()) for name, row in self.quantities.items()}
+        return pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("quantity")
+
+    @cached_property
+    def quantities(self) -> dict[str, dict[str, float]]:
+        """The rows of `population` as plain numbers, which are far quicker to look up."""
         probabilities, estimate = [0.5, tail_of(self.level), 1 - tail_of(self.level)], self.estimate
         rows = {
-            name: [*values, np.nan, np.nan]
+            name: np.append(values, [np.nan, np.nan])
             for name, values in estimate.hyper_quantiles(probabilities).items()
         }
         laws = {}
@@ -159,14 +167,28 @@ class Fit:
             laws = {POOLED: fitted.mean_at(typical)} if self.has_intercept else {}
             laws[NEW_UNIT] = fitted.update(typical)
         for name, law in laws.items():
-            rows[name] = [*law.quantiles(probabilities)[:, 0], law.mean[0], law.sd[0]]
-        frame = pd.DataFrame.from_dict(rows, "index", float, ["median", "lower", "upper", "mean", "sd"])
+            rows[name] = np.append(law.quantiles(probabilities), [law.mean, law.sd])
+        found = {
+            name: dict(zip([*ENDS, "mean", "sd"], row.tolist(), strict=True)) for name, row in rows.items()
+        }
         if scale := self.source.shown_scale:
-            others = [each.name for each in self.parameters if not scale.shows(each)]
-            frame[scale.columns] = (
-                frame[["median", "lower", "upper"]].drop(index=others).apply(self.source.shown)
-            )
-        return frame.rename_axis("quantity")
+            others = {each.name for each in self.parameters if not scale.shows(each)}
+            for name, row in rows.items():
+                shown = np.full(3, np.nan) if name in others else self.source.shown(row[:3])
+                found[name] |= zip(scale.columns, shown.tolist(), strict=True)
+        return found
+
+    def ends(self, quantity: str | None = None) -> Array:
+        """The median, lower and upper end of a row of `population`; by default, of its mean."""
+        return np.array([self.quantities[quantity or self._pooled_name][end] for end in ENDS])
+
+    @cached_property
+    def between_sd(self) -> Array:
+        """How much units differ, as an sd: its median, lower and upper end. A plug-in's ends are NaN."""
+        if not needs_converting(self.estimate):
+            return self.ends(self.parameter("spread").name)
+        sds, tail = converted_sds(self.estimate), tail_of(self.level)
+        return np.quantile(sds, [0.5, tail, 1 - tail]) if len(sds) > 1 else np.array([sds[0], np.nan, np.nan])
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -190,7 +212,11 @@ class Fit:
     @property
     def pooled(self) -> pd.Series:
         """The row of `population` that is its mean; with covariates, at their means."""
-        return self.population.T[POOLED if self.has_intercept else self.parameter("location").name]
+        return self.population.T[self._pooled_name]
+
+    @property
+    def _pooled_name(self) -> str:
+        return POOLED if self.has_intercept else self.parameter("location").name
 
     @property
     def populations(self) -> pd.Series:
@@ -216,7 +242,7 @@ class Fit:
         if self.estimate.learnt is not None and not self.parameters:
             return float(self.estimate.new_units().mean[0])
         if self.parameters and self.has_intercept:
-            return float(self.pooled["median"])
+            return float(self.ends()[0])
         return next((self.hyper[each.name] for each in self.parameters if each.role == "location"), np.nan)
 
     # Decisions.

@@ -13,6 +13,7 @@ import pandas as pd
 from shrinklab.analytic.questions.information import ENOUGH_INFORMATION
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.own.comparison import ModelComparison
+from shrinklab.comparison.predictor import SUMMARY
 from shrinklab.comparison.wording.answer import plain_answer
 from shrinklab.output.safe_csv import write_csv
 from shrinklab.tables.cells import Labels
@@ -21,7 +22,6 @@ from shrinklab.tables.input_rows import InputRows
 FORMAT_VERSION = 2
 FAILED_MARK = " (FAILED CHECKS)"
 LEFT_OUT = "left_out"
-_SUMMARY = ["mean", "sd", "lower", "upper"]
 
 
 def estimates(result: Comparison) -> pd.DataFrame:
@@ -39,11 +39,11 @@ def unit_results(result: Comparison) -> pd.DataFrame:
     ours: dict[Hashable, Any] = {"raw": raw}
     if source.shown_scale:
         ours[f"raw_{source.shown_scale.noun}"] = source.shown(raw)
-    ours |= result.recommended.table.drop(columns="unit").items()
+    ours |= list(result.recommended.table.items())[1:]
     ours["shrinkage"] = result.recommended.estimate.shrinkage
     if result.meta_analysis:
         ours["weight"] = result.meta_analysis.weights.to_numpy()
-    ours |= result.plug_in.table.drop(columns="unit").add_prefix("plugin_").items()
+    ours |= {f"plugin_{name}": column for name, column in list(result.plug_in.table.items())[1:]}
     if result.against_recommended is not None:
         gaps = result.against_recommended.units
         ours |= {"shift": gaps.shift[kind], "held": gaps.held[kind], "width_ratio": gaps.width_ratio[kind]}
@@ -77,9 +77,11 @@ def beside_input(rows: InputRows, results: pd.DataFrame, reasons: Labels) -> pd.
 def method_tables(result: Comparison) -> Iterator[pd.DataFrame]:
     """Each method's rows of methods.csv in turn. A method that failed its checks is marked in its name."""
     for name, fit in result.fits.items():
-        frame = fit.summarise()[["unit", *_SUMMARY]]
-        frame.insert(1, "method", name if fit.converged else name + FAILED_MARK)
-        yield frame
+        columns = {
+            "unit": result.source.label_column,
+            "method": name if fit.converged else name + FAILED_MARK,
+        }
+        yield pd.DataFrame(columns | dict(zip(SUMMARY, fit.summarise(), strict=True)), copy=False)
 
 
 def write_methods(result: Comparison, path: Path) -> None:
@@ -131,8 +133,7 @@ def summary(result: Comparison) -> dict[str, Any]:
             if fit.converged
         },
         "population": {
-            name: rows.droplevel(0).to_dict("index")
-            for name, rows in result.population.groupby(level=0, sort=False)
+            name: fit.quantities for name, fit in result.fits.items() if fit.converged and fit.quantities
         },
         "meta_analysis": result.meta_analysis and result.meta_analysis.to_dict(),
         "sensitivity": result.sensitivity.to_dict("records"),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinklab.analytic.base import Array, Index
 from shrinklab.comparison.predictor import NEW_UNIT
-from shrinklab.comparison.spread import BETWEEN_SD, ENDS, between_sd
+from shrinklab.comparison.spread import BETWEEN_SD
 from shrinklab.comparison.wording.key_figures import at_average
 from shrinklab.report import canvas
 from shrinklab.report.canvas import MUTED, Drawn, write_column
@@ -43,8 +43,8 @@ def _rows(view: View, units: Index) -> _Rows:
     meta, fits, lacks = view.result.meta_analysis, list(view.rivals.values())[::-1], view.lacks(units)
     raw, full = view.values(view.raw, units), view.values(fits[0], units)
     raw[:, ~view.informs[view.kind[units]]] = np.nan
-    pooled = [fit.pooled[ENDS].to_numpy(float) for fit in fits]
-    totals = np.column_stack([*pooled, *(fit.population.loc[NEW_UNIT, ENDS].to_numpy(float) for fit in fits)])
+    pooled = [fit.ends() for fit in fits]
+    totals = np.column_stack([*pooled, *(fit.ends(NEW_UNIT) for fit in fits)])
     own, ours, sums = (view.source.shown(values).T for values in (raw, full, totals))
     below, interval = ["", *(ranged(*each) for each in sums)], f"\n({view.level_text} interval)"
     digits = [enough_digits(*each[1:]) for each in ours]
@@ -156,7 +156,7 @@ def forest(view: View) -> Drawn:
         f"The pooled value is the {'middle of' if line else 'average over'} {view.noun}s like these, and the wider "
         f"interval for a new {view.noun} says where the true value of one more would lie.",
         f"{where}." if where else "",
-        f"The {BETWEEN_SD}{within}{scale} is {ranged(*between_sd(fit))}.",
+        f"The {BETWEEN_SD}{within}{scale} is {ranged(*fit.between_sd)}.",
         chosen,
     ]
     return Drawn(_wide(view, rows), " ".join(filter(None, remarks)), partial(_narrow, view, rows))

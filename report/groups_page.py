@@ -9,7 +9,6 @@ import pandas as pd
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.judgement import AGREES, DIVERGES
-from shrinklab.comparison.spread import ENDS
 from shrinklab.comparison.wording.group_crashes import crashes_by_group
 from shrinklab.comparison.wording.key_figures import level_in_words, spread_between
 from shrinklab.report import canvas
@@ -105,9 +104,7 @@ def _pooled(verdicts: pd.DataFrame, results: Mapping[str, Comparison]) -> Drawn:
         .sort_values("pooled", ascending=False)
     )
     view = View(next(iter(results.values())))
-    values = np.column_stack(
-        [results[name].recommended.pooled[ENDS].to_numpy(float) for name in rows["group"]]
-    )
+    values = np.column_stack([results[name].recommended.ends() for name in rows["group"]])
     names = distinct(list(rows["group"]), canvas.ROW_LABEL_COLUMNS)
     figure, (axes,) = canvas.row_panels(names, 0.24 if len(rows) <= 25 else 0.18)
     view.value_axis(axes.xaxis, canvas.limits(np.append(values[0], np.median(values, axis=1)), values, 1))

@@ -28,7 +28,7 @@ def overview(view: View) -> TextTable | None:
     fits, caption = view.result.fits, "Each unit's weight is in estimates.csv."
     if (corrected := fits.get("knapp-hartung")) is not None:
         rows.append(["pooled, by Knapp-Hartung", ranged(*pooled_ends(corrected))])
-        if "reml" in fits and corrected.pooled["upper"] < fits["reml"].pooled["upper"]:
+        if "reml" in fits and corrected.ends()[2] < fits["reml"].ends()[2]:
             caption += (
                 " The units scatter less than their errors imply, so Knapp-Hartung's interval is narrower "
                 f"than REML's own, {spanning(*pooled_ends(fits['reml'])[1:])}. Do not rely on it."

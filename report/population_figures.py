@@ -11,7 +11,7 @@ from shrinklab.analytic.likelihoods.base import NaturalLikelihood
 from shrinklab.analytic.mixture import Mixture
 from shrinklab.analytic.populations.base import Parametric
 from shrinklab.analytic.populations.fitted import FittedPopulation
-from shrinklab.comparison.spread import BETWEEN_SD, between_sd, converted_sds, needs_converting
+from shrinklab.comparison.spread import BETWEEN_SD, converted_sds, needs_converting
 from shrinklab.report import canvas
 from shrinklab.report.canvas import Drawn
 from shrinklab.report.labels import short
@@ -48,13 +48,13 @@ def _hyper_panel(view: View, axes: Axes, parameter: Parameter) -> None:
     scale = view.source.shown_scale
     shown = scale if scale and scale.shows(parameter) else None
     label = f"{name} as {view.source.measure}" if shown else name + view.fitted_suffix
-    if parameter == view.spread and needs_converting(exact):
-        quantiles = np.quantile(converted_sds(exact), special.ndtr(_SCORES), method="hazen")
-        point, ends, label = float(between_sd(plug_in)[0]), between_sd(exact)[1:], BETWEEN_SD
+    if parameter == view.spread and needs_converting(exact.estimate):
+        quantiles = np.quantile(converted_sds(exact.estimate), special.ndtr(_SCORES), method="hazen")
+        point, ends, label = float(plug_in.between_sd[0]), exact.between_sd[1:], BETWEEN_SD
         wide = quantiles[-5] > _WIDE_RANGE * quantiles[4]
     else:
-        quantiles, point = _quantiles(view, name), float(plug_in.population["median"][name])
-        ends = exact.population.loc[name, ["lower", "upper"]].to_numpy(float)
+        quantiles, point = _quantiles(view, name), float(plug_in.ends(name)[0])
+        ends = exact.ends(name)[1:]
         wide = parameter.scale == "log" or (
             parameter.role == "location"
             and parameter.scale == "value"
@@ -122,7 +122,7 @@ def mark_point(axes: Axes, value: float, method: str, label: str, height: float 
 
 
 def _spread_meaning(view: View) -> str:
-    meaning = [] if needs_converting(view.result.exact) else [view.spread.meaning]
+    meaning = [] if needs_converting(view.result.exact.estimate) else [view.spread.meaning]
     if view.source.covariate_names:
         meaning.append("The spread is what the covariates leave.")
     if view.source.shown_scale:

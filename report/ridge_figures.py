@@ -25,7 +25,7 @@ def _ridge(view: View) -> Ridge:
 
 
 def _plausible(view: View) -> Array:
-    return view.result.exact.population.loc["penalty", ["lower", "upper"]].to_numpy(float)
+    return view.result.exact.ends("penalty")[1:]
 
 
 def _penalty_axis(view: View, axes: Axes, penalties: Array, most_ticks: int = 6) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from shrinklab.analytic.populations.shapes import SHAPES
-from shrinklab.comparison.fit import POOLED
+from shrinklab.comparison.fit import ENDS, POOLED
 from shrinklab.comparison.predictor import NEW_UNIT
-from shrinklab.comparison.spread import BETWEEN_SD, ENDS, between_sd, needs_converting
+from shrinklab.comparison.spread import BETWEEN_SD, needs_converting
 from shrinklab.models.checks import LEAST_ESS, MOST_DISAGREEMENT, MOST_RHAT, Diagnostics
 from shrinklab.report.labels import distinct
 from shrinklab.report.view import FULL_BAYES, GAP_MEANING, MOST_LISTED, View
@@ -58,8 +58,7 @@ def population(view: View) -> TextTable:
     (plug_in, _), result = view.rivals, view.result
     fits = {FULL_BAYES: result.recommended, plug_in: result.plug_in}
     fits.setdefault(view.exact_label, result.exact)
-    frames = [fit.population.reindex(result.recommended.population.index) for fit in fits.values()]
-    names, rows = list(frames[0].index), []
+    names, rows = list(result.recommended.quantities), []
     caption = f"Medians and {view.level_text} intervals. A plug-in has no interval for what it fixes."
     if result.changes_likelihood:
         caption += (
@@ -83,16 +82,16 @@ def population(view: View) -> TextTable:
         )
     for name in names:
         keys, suffix = ENDS, view.fitted_suffix
-        if (scale := view.source.shown_scale) and not np.isnan(frames[0].loc[name, scale.noun]):
+        if (scale := view.source.shown_scale) and not np.isnan(
+            result.recommended.quantities[name][scale.noun]
+        ):
             keys, suffix = scale.columns, f" ({view.source.measure})"
-        rows.append(
-            [
-                name + suffix + glosses.get(name, ""),
-                *(ranged(*frame.loc[name, keys]) for frame in frames),
-            ]
-        )
-        if name == view.spread.name and needs_converting(result.exact):
-            rows.append([BETWEEN_SD, *(ranged(*between_sd(fit)) for fit in fits.values())])
+        cells = [
+            ranged(*(fit.quantities.get(name, {}).get(key, np.nan) for key in keys)) for fit in fits.values()
+        ]
+        rows.append([name + suffix + glosses.get(name, ""), *cells])
+        if name == view.spread.name and needs_converting(result.exact.estimate):
+            rows.append([BETWEEN_SD, *(ranged(*fit.between_sd) for fit in fits.values())])
     return TextTable(["", *fits], rows, caption)
 
 
@@ -103,7 +102,7 @@ def slopes(view: View) -> TextTable | None:
     if not found:
         return None
     as_ratio = scale is not None and scale.shows(found[0])
-    ends = fit.population.loc[[each.name for each in found[:MOST_LISTED]], ENDS].to_numpy(float)
+    ends = np.array([fit.ends(each.name) for each in found[:MOST_LISTED]])
     heading = "factor" if as_ratio else "slope" + view.fitted_suffix
     columns = {
         "covariate": [each.covariate for each in found[:MOST_LISTED]],

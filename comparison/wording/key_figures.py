@@ -11,7 +11,6 @@ from shrinklab.comparison.causes import SIZE
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.predictor import NEW_UNIT
-from shrinklab.comparison.spread import ENDS, between_sd
 from shrinklab.tables.words import enough_digits, number, ranged, spanning
 
 # A unit is called likely to exceed a threshold from this chance up.
@@ -52,7 +51,7 @@ def _with_interval(fit: Fit, label: str, values: Array, meaning: str, prefix: st
 
 def pooled_ends(fit: Fit) -> Array:
     """The population's mean as it is shown: its median, lower and upper end."""
-    return fit.source.shown(fit.pooled[ENDS].to_numpy(float))
+    return fit.source.shown(fit.ends())
 
 
 def at_average(fit: Fit, joint: str = ", ") -> str:
@@ -75,8 +74,8 @@ def spread_between(fit: Fit) -> KeyFigure:
     usual = "what its covariates predict" if fit.source.data.covariate_names else "the pooled one"
     noun = fit.source.data.noun
     if fit.source.clusters is None:
-        return _sd_figure(fit, f"{noun}s", noun, between_sd(fit), usual)
-    return _sd_figure(fit, f"a cluster's {noun}s", noun, between_sd(fit), "what is usual in its cluster")
+        return _sd_figure(fit, f"{noun}s", noun, fit.between_sd, usual)
+    return _sd_figure(fit, f"a cluster's {noun}s", noun, fit.between_sd, "what is usual in its cluster")
 
 
 def _sd_figure(fit: Fit, whose: str, noun: str, sd: Array, usual: str) -> KeyFigure:
@@ -84,21 +83,21 @@ def _sd_figure(fit: Fit, whose: str, noun: str, sd: Array, usual: str) -> KeyFig
     typical = f"The true value of a {noun} is typically this"
     if fit.parameter("spread").line:
         assert isinstance(data, UnitLikelihood)
-        level = data.scale.level(float(fit.pooled["median"]))
+        level = data.scale.level(float(fit.ends()[0]))
         sd = (data.scale.mean(level + sd) - data.scale.mean(level - sd)) / 2
     if source.log_scale:
         return _with_interval(
             fit, label, source.shown(sd), f"{typical} factor (one sd) above or below {usual}.", "×"
         )
     if source.shown_scale:
-        centre = float(fit.pooled["median"])
+        centre = float(fit.ends()[0])
         sd = (source.shown(centre + sd) - source.shown(centre - sd)) / 2
     return _with_interval(fit, label, sd, f"{typical} far from {usual}.", "sd ")
 
 
 def new_unit_ends(fit: Fit) -> Array:
     """Of the prediction interval, on the fitted scale."""
-    return fit.population.loc[NEW_UNIT, ENDS[1:]].to_numpy(float)
+    return fit.ends(NEW_UNIT)[1:]
 
 
 def _new_unit(fit: Fit) -> KeyFigure:
@@ -114,7 +113,7 @@ def _new_unit(fit: Fit) -> KeyFigure:
 
 
 def _parameter(fit: Fit, parameter: Parameter) -> KeyFigure:
-    values = fit.population.loc[parameter.name, ENDS].to_numpy(float)
+    values = fit.ends(parameter.name)
     if parameter.name == "tau_cluster":
         return _sd_figure(fit, "clusters", "cluster", values, "the pooled one")
     return _with_interval(

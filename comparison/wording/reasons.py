@@ -9,7 +9,7 @@ from shrinklab.comparison.causes import LIKELIHOOD, SHAPE, SIZE, SPREAD
 from shrinklab.comparison.comparison import Comparison
 from shrinklab.comparison.fit import Fit
 from shrinklab.comparison.judgement import AGREES, kind_weights
-from shrinklab.comparison.spread import BETWEEN_SD, ENDS, between_sd
+from shrinklab.comparison.spread import BETWEEN_SD
 from shrinklab.comparison.wording import regression
 from shrinklab.comparison.wording.key_figures import level_in_words, pooled_ends
 from shrinklab.comparison.wording.remarks import boundary_meaning
@@ -48,7 +48,7 @@ def explain(result: Comparison) -> list[str]:
 def _spread(result: Comparison) -> str:
     data, posterior, name = result.source.data, result.exact.distinct, result.exact.parameter("spread").name
     assert isinstance(posterior, Mixture)
-    fixed_at, (_, lower, upper) = between_sd(result.plug_in)[0], between_sd(result.exact)
+    fixed_at, (_, lower, upper) = result.plug_in.between_sd[0], result.exact.between_sd
     if data.rows_are_units:
         scale = result.source.shown_scale
         line = scale.fitted_name if scale else result.exact.parameter("spread").line
@@ -78,13 +78,13 @@ def _clusters(result: Comparison) -> list[str]:
     if result.source.clusters is None:
         return []
     count = len(result.source.clusters.names)
-    _, lower, upper = result.baseline.population.T["tau_cluster"][ENDS].to_numpy(float)
+    _, lower, upper = result.baseline.ends("tau_cluster")
     sentences = [
         f"The plug-in fixes the sd between the {counted(count, 'cluster')} at "
         f"{number(result.plug_in.hyper['tau_cluster'])}, where full Bayes allows {number(lower)} to {number(upper)}.",
         f"The pooled value is {_pooled(result.recommended)} by full Bayes",
     ]
-    if result.plug_in.pooled["upper"] > result.plug_in.pooled["lower"]:
+    if result.plug_in.ends()[2] > result.plug_in.ends()[1]:
         sentences[1] += f", and {_pooled(result.plug_in)} by the plug-in"
     if (apart := result.without_clusters) is not None:
         sentences[1] += f"; taking the units as independent would give {_pooled(apart)}"

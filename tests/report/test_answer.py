@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 import shrinklab
 from shrinklab import terminal
 from shrinklab.cli import app
-from shrinklab.comparison.spread import between_sd
 from shrinklab.comparison.wording.answer import reference_name
 from shrinklab.comparison.wording.key_figures import key_figures
 from shrinklab.report import meta_tables, unit_tables
@@ -50,8 +49,8 @@ def test_the_key_figures_of_ratios_are_ratios():
 )
 def test_the_spread_of_counts_is_the_sd_of_their_population(name, family, law):
     result = example(name, family)
-    assert between_sd(result.plug_in)[0] == pytest.approx(law(*result.plug_in.hyper.values()).std())
-    median, lower, upper = between_sd(result.recommended)
+    assert result.plug_in.between_sd[0] == pytest.approx(law(*result.plug_in.hyper.values()).std())
+    median, lower, upper = result.recommended.between_sd
     assert lower < median < upper and median == pytest.approx(
         law(*result.exact.hyper.values()).std(), rel=0.1
     )
