@@ -150,17 +150,14 @@ def mcmc_multilevel(data: Multilevel, settings: Settings) -> Sampled:
 
 
 def mcmc_flexible(data: NaturalLikelihood, settings: Settings) -> Sampled:
-    from shrinklab.models import compiling, sampling
-    from shrinklab.models import flexible as model
+    from shrinklab.models import flexible_runs
 
     require_no_covariates(data)
     runs, kernels = [], []
     for table in data.tables():
         if len(table.distinct()[0]) > MOST_FLEXIBLE_ROWS:
             raise NotApplicable(f"mcmc-flexible is limited to {MOST_FLEXIBLE_ROWS:,} distinct rows")
-        values = model.inputs(table)
-        compiled = compiling.compiled_with(FreeForm, partial(model.build, values), values)
-        runs.append(sampling.sample(compiled, _sampler(settings), settings.seed, model.INTERCHANGEABLE))
+        runs.append(flexible_runs.sample(table, _sampler(settings), settings.seed))
         kernels.append(flexible.components(table)[0])
     moments = (np.concatenate([getattr(kernel, part) for kernel in kernels]) for part in ("mean", "variance"))
     population = FreeForm(data, data.conjugate(*moments), discrete=False)

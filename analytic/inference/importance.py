@@ -12,8 +12,8 @@ import numpy as np
 from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.inference.modes import Modes
 from shrinklab.analytic.inference.proposals import Proposal, effective_size, log_sum
-from shrinklab.analytic.numerics.arrays import evenly_weighted
 from shrinklab.analytic.numerics.floors import TINY
+from shrinklab.analytic.numerics.standing_for import few_standing_for
 from shrinklab.analytic.populations.candidate import Candidate
 
 # The Monte Carlo error sought in any probe unit's mean, in its posterior sds.
@@ -152,23 +152,12 @@ def sample(streams: list[Stream], rng: np.random.Generator) -> Weighted:
 
 def calibrated(draws: Weighted, rng: np.random.Generator) -> tuple[Index, Array] | None:
     """A few draws, with new weights that give the probes' features their values under all; None if none do."""
-    from scipy.optimize import nnls
-
     owners = draws.owner == np.arange(len(draws.streams))[:, None]
-    features = np.vstack([*draws.features, owners])
-    features -= (features @ draws.weights)[:, None]
-    # Draws that move some probe far are the hardest to do without.
-    reach = np.einsum("ij,ij->j", features, features)
-    chance = draws.weights * (1 + reach / max(reach @ draws.weights, TINY))
-    for pool_size in _POOL_SIZES:
-        pool, copies = np.unique(evenly_weighted(chance, pool_size, rng.random()), return_counts=True)
-        root = np.sqrt(copies * draws.weights[pool] / chance[pool] * chance.sum() / pool_size)
-        scaled = features[:, pool] * root
-        squares, directions = np.linalg.eigh(scaled @ scaled.T)
-        seen = squares > _NEGLIGIBLE_FEATURE**2
-        system = np.vstack([(directions[:, seen] / np.sqrt(squares[seen])).T @ scaled, root])
-        weights = root * nnls(system, np.eye(len(system))[-1], maxiter=50 * len(pool))[0]
-        weights /= weights.sum()
-        if np.abs(features[:, pool] @ weights).max() < TARGET_ERROR / 2:
-            return pool[weights > 0], weights[weights > 0]
-    return None
+    return few_standing_for(
+        np.vstack([*draws.features, owners]),
+        draws.weights,
+        rng,
+        pool_sizes=_POOL_SIZES,
+        negligible=_NEGLIGIBLE_FEATURE,
+        tolerance=TARGET_ERROR / 2,
+    )
