@@ -248,3 +248,22 @@ def test_a_run_that_mixes_too_slowly_is_repeated_for_longer():
     assert not fit(data, "mcmc", sampler=replace(short, retry=False)).converged
     (run,) = fit(data, "mcmc", sampler=short).runs
     assert run.diagnostics.passed and run.diagnostics.retried and run.draws("penalty").shape == (4, 250)
+
+
+def test_a_few_rows_stand_for_a_large_table_under_the_flexible_prior(monkeypatch):
+    from shrinklab.models import flexible, flexible_runs
+
+    rng = np.random.default_rng(4)
+    se = rng.lognormal(0, 0.5, 1500)
+    data = Normal(rng.normal((rng.random(1500) < 0.2) * rng.normal(0, 4, 1500), se), se)
+    sampled, run_once = [], flexible_runs._run
+    monkeypatch.setattr(flexible_runs, "_run", lambda *given: sampled.append(given[0]) or run_once(*given))
+    brief = Sampler(chains=2, draws=50, tune=100, target_accept=0.8, retry=False)
+    weights = flexible_runs.sample(data, brief, 0).draws("weights").reshape(100, -1).T
+    whole, few = flexible.inputs(data), sampled[-1]
+    exact, rough = (each["row_counts"] @ np.log(each["likelihoods"] @ weights) for each in (whole, few))
+    assert len(few["row_counts"]) < 300 and np.ptp(exact - rough) < 0.1 < exact.std()
+
+    monkeypatch.setattr(flexible_runs, "likelihood_error", lambda *given: 1.0)
+    flexible_runs.sample(data, brief, 0)
+    assert len(sampled[-1]["row_counts"]) == 1500
