@@ -48,12 +48,14 @@ def lowest_ess(run: Any, data: Any) -> float:
 
 def textbook(family: str, size: Size, form: str) -> Timed:
     """Build, compile with a warm cache, sample and summarise."""
-    from shrinklab.models import Sampler, compiling, unit_level_model
+    import nutpie
+
+    from shrinklab.models import Sampler, unit_level_model
 
     data = data_of(family, size)
-    compiling.compile_model(unit_level_model(data, centred=form == "centred"))
+    nutpie.compile_pymc_model(unit_level_model(data, centred=form == "centred"))
     started = time.perf_counter()
-    compiled = compiling.compile_model(unit_level_model(data, centred=form == "centred"))
+    compiled = nutpie.compile_pymc_model(unit_level_model(data, centred=form == "centred"))
     run = sample(compiled, Sampler(**TEXTBOOK), 0, data)
     theta = run.draws("theta")
     summary = theta.mean(axis=(0, 1)), theta.std(axis=(0, 1)), np.quantile(theta, [0.025, 0.975], axis=(0, 1))
@@ -127,10 +129,12 @@ def replicate_by_quadrature(family: str, size: Size) -> Timed:
 
 def replicate_by_nuts(family: str, size: Size) -> Timed:
     """Four chains on one core, as in a study's worker, with no cost for swapping the data."""
-    from shrinklab.models import Sampler, compiling, unit_level_model
+    import nutpie
+
+    from shrinklab.models import Sampler, unit_level_model
 
     data, sampler = data_of(family, size), Sampler(**TEXTBOOK | {"chains": 4, "cores": 1})
-    compiled = compiling.compile_model(unit_level_model(data))
+    compiled = nutpie.compile_pymc_model(unit_level_model(data))
     runs = [sample(compiled, sampler, seed, data) for seed in range(5)]
     return Timed(
         float(np.median([run.seconds for run in runs])), {"mean": runs[0].draws("theta").mean(axis=(0, 1))}

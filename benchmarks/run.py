@@ -4,12 +4,20 @@ import sys
 
 import adaptive
 import designs
+import features
 import full_bayes
 import plug_ins
 import product
+import waiting
 from harness import RSCRIPT
 
 SECTIONS = {
+    "default-command": waiting.default_command,
+    "groups": waiting.many_groups,
+    "wide": waiting.wide_frame,
+    "batch": waiting.batched_hyperparameters,
+    "levels": waiting.many_levels,
+    "flexible": waiting.flexible_growth,
     "mcmc": full_bayes.mcmc,
     "exact": full_bayes.exact,
     "replicates": full_bayes.replicates,
@@ -21,7 +29,9 @@ SECTIONS = {
     "million-rows": designs.a_million_rows,
     "start-up": product.start_up,
     "command-line": product.command_line,
-    "features": product.features,
+    "features": features.designs,
+    "saved-and-own": features.saved_and_own,
+    "lasso": features.beside_the_lasso,
 }
 
 if __name__ == "__main__":
