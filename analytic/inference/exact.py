@@ -15,6 +15,7 @@ from shrinklab.analytic.base import Array, Index
 from shrinklab.analytic.family import Hyper, Nodes
 from shrinklab.analytic.hyperprior import BetaPrior, Hyperprior
 from shrinklab.analytic.numerics.arrays import ranks_within
+from shrinklab.analytic.numerics.floors import TINY
 from shrinklab.analytic.numerics.quadrature import (
     FIRST_STEP,
     STRETCH,
@@ -73,9 +74,14 @@ class MeanRows:
         )
         if len(rows) < 3:  # too few for a spline, as only in a failed integration
             return np.interp(places, np.arange(len(_SCORES)), v.mean(axis=0))
-        grid = spline_between(v, np.array([0]), np.arange(_ROW_SLICES) / _ROW_SLICES).mT.reshape(
-            -1, len(_SCORES)
+        # The width can change severalfold from row to row, which a spline follows only in its log.
+        lower, middle, upper = (v[:, [quarter * len(_SCORES) // 4]] for quarter in (1, 2, 3))
+        width = np.maximum(upper - lower, TINY)
+        middle, log_width, standard = (
+            spline_between(each, np.array([0]), np.arange(_ROW_SLICES) / _ROW_SLICES).mT
+            for each in (middle, np.log(width), (v - middle) / width)
         )
+        grid = (middle + np.exp(log_width) * standard).reshape(-1, len(_SCORES))
         along = np.interp(t, self.t[rows], np.arange(len(rows)) * _ROW_SLICES)
         return bilinear(grid, np.minimum(along, len(grid) - 2), places)
 
