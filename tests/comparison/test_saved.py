@@ -135,7 +135,8 @@ def test_a_fit_pickles_before_and_after_use(fits):
             _ = fit.posterior
         results = None if fit.estimate.learnt is None else apply(fit, new, fit.source.family)
         for copy in map(pickle.loads, (unused, pickle.dumps(fit))):
-            assert_frame_equal(copy.summarise(), table, obj=name)
+            vars(copy).pop("table", None)
+            assert_frame_equal(copy.table, table, obj=name)
             assert_frame_equal(copy.population, population, obj=name)
             assert (copy.loglik, copy.notes) == (fit.loglik, fit.notes)
             if results is not None:
