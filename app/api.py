@@ -188,7 +188,8 @@ def compare_groups(
     if len(groups.tables) > MOST_FULL_REPORTS and options.get("joint_draws") is None:
         options["joint_draws"] = _DRAWS_FOR_MANY_GROUPS
     if pared_down := len(groups.tables) > MOST_GROUPS_IN_FULL and options.get("methods") is None:
-        options |= {"methods": "exact", "mcmc": False}
+        options["methods"] = "exact"
+        options.setdefault("mcmc", options.get("sampler") not in (None, Sampler()))
     versus = options.pop("versus", None)
     versus = None if versus is None else str(versus)
     tables = [each for each in groups.tables.values() if isinstance(each, Table)]

@@ -42,8 +42,13 @@ Methods = Annotated[
 def _comparison_options(
     out: Out = None,
     mcmc: Annotated[
-        bool, typer.Option(help="Also sample with PyMC, for posterior.nc and ArviZ's checks.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            "--mcmc/--no-mcmc",
+            help="Also sample with PyMC, for posterior.nc and ArviZ's checks.",
+            show_default="mcmc",
+        ),
+    ] = None,
     methods: Methods = None,
     level: Level = 0.95,
     seed: Seed = 0,
@@ -165,9 +170,10 @@ def compare(
         out, verbose = _out_folder(options.pop("out"), file), options.pop("verbose")
         options["sampler"] = Sampler(model=options.pop("model"), draws=options.pop("draws"))
         options["prior"] = _parse_prior(options["prior"])
-        extra = (
-            ["verdicts.csv"] if by else ["population.json", *(["posterior.nc"] if options["mcmc"] else [])]
-        )
+        if options["mcmc"] is None:
+            del options["mcmc"]  # its default depends on the number of groups
+        sampled = ["posterior.nc"] if options.get("mcmc", True) else []
+        extra = ["verdicts.csv"] if by else ["population.json", *sampled]
         check_folder(out, [*_OUTPUT_FILES, *extra], protect=filter(None, [_input_path(file)]))
         # The terminal tells of crashes with the results.
         with terminal.Spinner() as progress, warnings.catch_warnings(action="ignore", category=CrashWarning):

@@ -87,8 +87,8 @@ class GroupResults:
             notes.append(f"Rows left out: {rows}.")
         if self._pared_down:
             notes.append(
-                f"With over {MOST_GROUPS_IN_FULL} groups, only the plug-in and full Bayes are fitted, without PyMC. "
-                "--methods asks for more."
+                f"With over {MOST_GROUPS_IN_FULL} groups, only the plug-in and full Bayes are fitted, "
+                "unless --methods or --mcmc asks for more."
             )
         return notes
 

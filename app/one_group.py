@@ -12,6 +12,7 @@ from shrinklab.analytic.base import InputError
 from shrinklab.comparison.crashes import Crashes
 from shrinklab.comparison.wording.key_figures import pooled_ends
 from shrinklab.output import contents
+from shrinklab.output.publish import Writers
 from shrinklab.result import Result
 from shrinklab.tables.cells import list_names, quoted
 from shrinklab.tables.table import Table
@@ -99,11 +100,19 @@ def write(order: Order) -> Written:
 
     result, files = order.result, {}
     if order.in_full:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, writer in result.writers(order.in_full).items():
-                writer(path := Path(folder, name))
-                if path.exists():
-                    files[name] = path.read_bytes()
+        files = _contents(result.writers(order.in_full))
     elif order.page:
         files["report.html"] = comparison_page.page(result, order.page).encode()
     return Written(files, estimates(result), result.methods, result.summary, result.crashed)
+
+
+def _contents(writers: Writers) -> dict[str, bytes]:
+    """A worker may have no access to the output folder, so it writes apart and hands the files back."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, writer in writers.items():
+                writer(Path(folder, name))
+            return {name: Path(folder, name).read_bytes() for name in writers if Path(folder, name).exists()}
+    except OSError as error:
+        cause = f"{error.strerror or error}. TMPDIR names another. Nothing was changed."
+        raise InputError(f"Cannot write a group's files to the temporary folder: {cause}") from error

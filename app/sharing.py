@@ -7,6 +7,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from functools import partial
 from itertools import batched
+from typing import NoReturn
 
 from shrinklab.analytic.base import InputError
 from shrinklab.comparison.crashes import CrashWarning
@@ -31,7 +32,7 @@ def share[Job, Done](
         size = max(1, min(int(_BATCH_SECONDS / seconds), len(waiting) // 8))
         batches = [{name: jobs[name] for name in names} for names in batched(reversed(waiting), size)]
         try:
-            with closing(workers.run(partial(_each, work), batches)) as stream:
+            with closing(workers.run(partial(_each, work), batches, _lost)) as stream:
                 for results in stream:
                     done |= results
                     count_done(len(done))
@@ -47,3 +48,9 @@ def _worth_sharing(workers: Workers, seconds_left: float) -> bool:
 def _each[Job, Done](work: Callable[[Job], Done], jobs: dict[str, Job]) -> dict[str, Done]:
     with warnings.catch_warnings(action="ignore", category=CrashWarning):  # the results record each crash
         return {name: work(job) for name, job in jobs.items()}
+
+
+def _lost(jobs: object, error: Exception) -> NoReturn:
+    if isinstance(error, InputError):
+        raise error
+    raise InputError(f"The cluster failed on some groups ({type(error).__name__}: {error}).") from error

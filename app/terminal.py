@@ -1,7 +1,7 @@
 """What the command line prints. Users' text goes through `_text`, so it is never read as markup."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -32,6 +32,13 @@ _LINES_FOR_NOTES = 8
 _MOST_UNITS, _MOST_GROUPS, _MOST_REMARKS, _MOST_SLOPES = 10, 20, 3, 4
 _NARROWEST_LABEL = 14
 _VERDICT_STYLES = {"agrees": "green", "diverges": "yellow"}
+
+
+class _Screen(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has had enough. The files are still wanted, so the run goes on in silence."""
+        with suppress(SystemExit):
+            super().on_broken_pipe()
 
 
 class Spinner:
@@ -91,18 +98,18 @@ class ResultPrinter:
         self._told: list[str] = []
 
     def answer(self, result: Result) -> None:
-        console, view = Console(), View(result)
+        console, view = _Screen(), View(result)
         parts = (
             Group(*_answer(result, view, verbose=True))
             if self._verbose
             else _short_answer(console, view, result)
         )
         self._told = result.failures
-        with self._spinner.paused():
-            Console().print(parts)
+        with self._spinner.paused(), suppress(OSError):  # a full disk there need not cost the files
+            console.print(parts)
 
     def rest(self, result: Result) -> None:
-        console = Console()
+        console = _Screen()
         for failure in result.failures:
             if failure not in self._told:
                 console.print(_text(failure, "bold red"))
@@ -170,7 +177,7 @@ def _details(console: Console, view: View) -> Iterator[RenderableType]:
 
 
 def show_groups(groups: GroupResults, *, verbose: bool = False) -> None:
-    console, frame = Console(), groups.by_urgency
+    console, frame = _Screen(), groups.by_urgency
     whole = groups_page.table(frame if verbose else frame.head(_MOST_GROUPS), groups.results)
     pooled = [header for header in whole.headers if header.startswith("pooled")]
     table = whole.only("group", "the plug-in", *pooled, "agreeing", "main cause")
@@ -199,7 +206,7 @@ def show_groups(groups: GroupResults, *, verbose: bool = False) -> None:
 
 
 def show_update(results: pd.DataFrame, notes: Iterable[str]) -> None:
-    console, first = Console(), results.head(_MOST_UNITS)
+    console, first = _Screen(), results.head(_MOST_UNITS)
     shown = (scale.columns for scale in SHOWN_SCALES if scale.noun in results)
     ends = next(shown, ["mean", "lower", "upper"])
     rows = [
@@ -213,4 +220,4 @@ def show_update(results: pd.DataFrame, notes: Iterable[str]) -> None:
 
 
 def say(message: object) -> None:
-    Console(soft_wrap=True).print(_text(message))
+    _Screen(soft_wrap=True).print(_text(message))

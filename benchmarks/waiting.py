@@ -48,7 +48,7 @@ def _in_groups(family: str, count: int) -> pd.DataFrame:
 
 def many_groups() -> None:
     heading(
-        "`--by` on groups of 4, `--no-mcmc`",
+        "`--by` on groups of 4, on every core; both commands have `--no-mcmc --methods exact`",
         "family",
         "groups",
         "time",
@@ -56,36 +56,41 @@ def many_groups() -> None:
         "ratio per 1,000 groups",
     )
     for family, count in (("normal", 1000), ("normal", 5000), ("binomial", 1000)):
-        small = partial(on_table, partial(unit_table, family, 8), "compare", family, "--no-mcmc")
-        one = statistics.median(small().seconds for _ in range(REPEATS))
-        many = on_table(
-            partial(_in_groups, family, count), "compare", family, "--no-mcmc", "--by", "site"
-        ).seconds
+        command = "compare", family, "--no-mcmc", "--methods", "exact"
+        small = (on_table(partial(unit_table, family, 8), *command) for _ in range(REPEATS))
+        one = statistics.median(each.seconds for each in small)
+        many = on_table(partial(_in_groups, family, count), *command, "--by", "site").seconds
         row(family, f"{count:,}", duration(many), duration(one), _outcome(many / one / (count / 1000), 15))
 
 
-def _wide_by_loo() -> Timed:
+def _wide_by_loo(intervals: bool) -> Timed:
     import shrinklab
 
+    def work() -> np.ndarray:
+        fit = shrinklab.shrink(frame, "ridge", "loo")
+        return fit.table["mean"].to_numpy() if intervals else fit.estimate.mean
+
     frame = ridge_table(300, 4000)
-    return timed(lambda: shrinklab.shrink(frame, "ridge", "loo").estimate.mean)
+    return timed(work)
 
 
 def _wide_by_ridge_cv() -> Timed:
+    """Standardising the predictors is not counted."""
     from sklearn.linear_model import RidgeCV
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
 
-    frame, model = ridge_table(300, 4000), make_pipeline(StandardScaler(), RidgeCV(PENALTIES))
-    X, y = frame.drop(columns="y"), frame["y"]
-    return timed(lambda: model.fit(X, y)[-1].coef_ / model[0].scale_)
+    X = ridge_table(300, 4000)
+    y, scales = X.pop("y"), X.to_numpy().std(axis=0)
+    X = pd.DataFrame(X.to_numpy() / scales, columns=X.columns)
+    return timed(lambda: RidgeCV(PENALTIES).fit(X, y).coef_ / scales)
 
 
 def wide_frame() -> None:
     ratio_heading("A 300 by 4,000 DataFrame (answers: relative difference in the coefficients)")
-    ours, theirs = isolated(_wide_by_loo), isolated(_wide_by_ridge_cv)
-    gap = float(np.linalg.norm(ours.answer - theirs.answer) / np.linalg.norm(ours.answer))
-    ratio_row("`loo`", ours, "`RidgeCV`", theirs, 2, gap, 0.05)
+    theirs = isolated(_wide_by_ridge_cv)
+    for case, intervals in (("`loo`, coefficients alone", False), ("`loo`, with intervals", True)):
+        ours = isolated(_wide_by_loo, intervals)
+        gap = float(np.linalg.norm(ours.answer - theirs.answer) / np.linalg.norm(ours.answer))
+        ratio_row(case, ours, "`RidgeCV`", theirs, 2, gap, 0.05)
 
 
 def batched_hyperparameters() -> None:

@@ -34,7 +34,10 @@ def few_standing_for(
         squares, directions = np.linalg.eigh(scaled @ scaled.T)
         seen = squares > negligible**2
         system = np.vstack([(directions[:, seen] / np.sqrt(squares[seen])).T @ scaled, root])
-        found = root * nnls(system, np.eye(len(system))[-1], maxiter=50 * len(pool))[0]
+        try:
+            found = root * nnls(system, np.eye(len(system))[-1], maxiter=50 * len(pool))[0]
+        except RuntimeError:  # out of steps
+            continue
         found /= found.sum()
         if np.abs(features[:, pool] @ found).max() < tolerance:
             return pool[found > 0], found[found > 0]

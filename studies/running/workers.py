@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from shrinklab.analytic.base import InputError
@@ -23,14 +24,14 @@ class Workers:
     def __post_init__(self) -> None:
         if self.count is not None and self.scheduler is not None:
             raise InputError("Give --workers or --scheduler, not both: a cluster has its own workers.")
-        if self.count is not None and self.count < 1:
-            raise InputError(f"--workers must be at least 1, not {self.count}.")
+        if self.count is not None and not (isinstance(self.count, Integral) and self.count >= 1):
+            raise InputError(f"--workers must be a whole number of at least 1, not {self.count!r}.")
 
     def run[Task, Done](
         self,
         work: Callable[[Task], Done],
         tasks: Sequence[Task],
-        lost: Callable[[Task, Exception], Done] | None = None,
+        lost: Callable[[Task, Exception], Done],
     ) -> Generator[Done]:
         """In any order. `lost` stands in for the result of a task that failed on a cluster."""
         if self.scheduler is None:
@@ -56,7 +57,7 @@ def _on_cluster[Task, Done](
     work: Callable[[Task], Done],
     tasks: Sequence[Task],
     scheduler: str,
-    lost: Callable[[Task, Exception], Done] | None,
+    lost: Callable[[Task, Exception], Done],
 ) -> Generator[Done]:
     """The cluster's workers need shrinklab, but no access to the output folder."""
     try:
@@ -80,8 +81,6 @@ def _on_cluster[Task, Done](
             try:
                 yield future.result()
             except Exception as error:  # the worker died, or lacks shrinklab
-                if lost is None:
-                    raise
                 yield lost(task, error)
 
 

@@ -1,9 +1,12 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import shrinklab
-from shrinklab import api, groups, sharing
+from shrinklab import api, groups, result, sharing
 
 
 @pytest.fixture
@@ -36,6 +39,7 @@ def test_workers_and_a_cluster_write_the_same_files(table, tmp_path, monkeypatch
     assert "Fitting groups: 7 of 7" in steps
 
 
+@pytest.mark.xdist_group("pymc")
 def test_very_many_groups_get_the_same_answers_from_fewer_methods(table, monkeypatch):
     whole = shrinklab.compare_groups(table.head(12), "normal", "site", mcmc=False)
     monkeypatch.setattr(api, "MOST_GROUPS_IN_FULL", 2)
@@ -45,8 +49,30 @@ def test_very_many_groups_get_the_same_answers_from_fewer_methods(table, monkeyp
     pd.testing.assert_frame_equal(pared.estimates, whole.estimates)
     asked = shrinklab.compare_groups(table.head(12), "normal", "site", mcmc=False, methods="morris")
     assert "morris" in asked["g"].fits
+    for wish in ({"mcmc": True}, {"sampler": shrinklab.Sampler(draws=1000)}):
+        assert "mcmc" in shrinklab.compare_groups(table.head(12), "normal", "site", **wish)["g"].fits
 
 
+def test_a_full_temporary_folder_is_named(table, tmp_path, monkeypatch):
+    def full(*given):
+        raise OSError(28, "No space left on device")
+
+    found = shrinklab.compare_groups(table.head(4), "normal", "site", mcmc=False, methods="exact")
+    monkeypatch.setattr(result, "write_csv", full)
+    with pytest.raises(ValueError, match="temporary folder: No space"):
+        found.save(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_reader_that_leaves_early_costs_no_file(table, tmp_path):
+    table.head(4).drop(columns="site").to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "shrinklab", "compare", "normal", "t.csv", "--no-mcmc", "--out", "out"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as child:
+        child.stdout.close()
+    assert child.returncode == 0 and (tmp_path / "out/report.html").exists()
+
+
+@pytest.mark.xdist_group("pymc")
 def test_the_answer_is_handed_over_before_any_sampling(table):
     seen = []
 
