@@ -81,6 +81,9 @@ def mcmc(data: Likelihood, settings: Settings) -> Sampled:
 
 
 def _sample_conjugate(guide: exact.Quadrature, sampler: Sampler, seed: int) -> "Run":
+    # It inspects the whole stack as it loads, which takes half a second from the depth at which nutpie imports it.
+    import arviz_base  # noqa: F401
+
     from shrinklab.models import collapsed, compiling, sampling, unit_level
 
     if sampler.model == "collapsed":

@@ -56,6 +56,11 @@ class Rows:
         """How many rows lie under `level` by more than so many of their errors."""
         return int((self.table["value"] + errors * self.table["mcse"] < level).sum())
 
+    def rarer_than(self, share: float, errors: float = 2) -> bool:
+        """For a share of tables, by the error that `share` itself would have."""
+        whole = self.joined()
+        return bool(whole["value"] + errors * np.sqrt(share * (1 - share) / whole["tables"]) < share)
+
     @property
     def percent(self) -> str:
         return _quoted(100 * self["value"], 100 * self["mcse"], "%", most=2)
