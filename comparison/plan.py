@@ -16,6 +16,7 @@ _BOOTSTRAP_UNITS, _BOOTSTRAP_PRODUCTS = 10_000, 2_000_000
 _FLEXIBLE_ROWS = 2_000
 _LASSO_CELLS = 250_000
 _SAMPLED_UNITS, _SAMPLED_ROWS = 1_000, 5_000
+_SAMPLED_COVARIATES = 40  # each step of the sampler factors their cross-products
 _NPMLE_POINTS, _NPMLE_CELLS = 1_500, 30_000_000
 
 
@@ -32,18 +33,19 @@ def plan(data: Likelihood, request: Request) -> tuple[dict[str, Method], dict[st
     names = [method.name for method in asked]
     if not mcmc and (sampled := [name for name in names if name in SAMPLED]):
         raise InputError(f"{sampled[0]} is sampled, so it cannot be asked for with --no-mcmc")
-    left_out = {}
     if not names:
         names = [name for name, method in METHODS.items() if data.name in method.default_families]
         names = [name for name in names if mcmc or name not in SAMPLED]
         names = [name for name in names if METHODS[name].allows(settings.population)]
         names = [name for name in names if METHODS[name].allows_likelihood(settings.likelihood)]
-        costs = {name: _too_costly(name, data) for name in names}
-        left_out = {
-            name: f"too slow by default {cost}; name it in --methods to run it"
-            for name, cost in costs.items()
-            if cost
-        }
+    unnamed = [
+        name for name in (*names, *(["mcmc"] if mcmc else [])) if name not in {each.name for each in asked}
+    ]
+    left_out = {
+        name: f"too slow by default {cost}; name it in --methods to run it"
+        for name in unnamed
+        if (cost := _too_costly(name, data))
+    }
     chosen = {"raw", *names, *essential(data, settings)}
     chosen |= {name for name, wanted in (("mcmc", mcmc), ("fixed", settings.prior is not None)) if wanted}
     chosen -= set(left_out)
@@ -51,6 +53,9 @@ def plan(data: Likelihood, request: Request) -> tuple[dict[str, Method], dict[st
 
 
 def _too_costly(name: str, data: Likelihood) -> str | None:
+    slopes = data.slope_names if isinstance(data, Multilevel) else data.covariate_names
+    if name == "mcmc" and len(slopes) > _SAMPLED_COVARIATES:
+        return f"beyond {_SAMPLED_COVARIATES} covariates"
     if name == "mcmc" and isinstance(data, Multilevel):
         large = data.n_units > _SAMPLED_UNITS or data.members.work > _SAMPLED_ROWS
         return f"beyond {_SAMPLED_UNITS:,} units or {_SAMPLED_ROWS:,} rows of counts" if large else None

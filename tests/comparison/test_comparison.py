@@ -269,3 +269,13 @@ def test_a_column_of_codes_is_not_a_predictor_in_silence(codes):
     table = {"MRN": codes, "year": np.arange(1990, 2020), "x": rng.normal(size=30), "y": rng.normal(size=30)}
     with pytest.raises(ValueError, match="'MRN' may be an identifier.*--predictors year,x"):
         compare(table, "ridge", methods="ml")
+
+
+@pytest.mark.parametrize("methods", [None, "reml"])
+def test_sampling_is_left_out_for_a_category_of_many_levels(methods):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"estimate": rng.normal(0, 2, 135), "se": 1.0, "kind": [f"k{at % 45}" for at in range(135)]}
+    )
+    result = shrinklab.compare(table, "normal", covariates="kind", methods=methods)
+    assert "mcmc" not in result.fits and "40 covariates" in result.left_out["mcmc"]
