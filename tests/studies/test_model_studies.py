@@ -149,7 +149,7 @@ def test_a_held_out_half_is_scored_by_its_deviance():
     best, ours = (law.logpmf(second.events[0]).sum() for law in laws)
     found = one(table, method="exact", measure="held-out deviance")
     assert found.replicates == 155 and found.value * found.replicates == pytest.approx(2 * (best - ours))
-    assert [load_halves(name)[0].n_units for name in HALVES] == [3438, 3914, 159, 2197, 2246, 1509]
+    assert [load_halves(name)[0].n_units for name in HALVES] == [3438, 3914, 159, 2197, 2246]
 
 
 def test_regret_is_the_excess_error_and_the_wrong_shape_costs_most():
